@@ -4,6 +4,8 @@
  *   loop floor                 two back-to-back rdtsc
  *   loop mono                  two back-to-back reads of CLOCK_MONOTONIC
  *   loop leaf CALLS [THREADS]  a call to a function that does next to nothing, on the slowest thread
+ *   loop three CALLS           the same with three arguments
+ *   loop text CALLS            the same with a string on the heap
  *   loop tail                  single calls: p99.9, p99.99, then the median and the worst first call
  */
 #include <pthread.h>
@@ -78,6 +80,29 @@ __attribute__((noinline)) static void *call_leaf(void *argument)
         value = leaf(value) & 0xffff;
     worker->ns = (now() - start) / (double)calls;
     return NULL;
+}
+
+__attribute__((noinline)) long three(long a, int b, const long *c)
+{
+    __asm__ volatile("" : "+r"(a) : "r"(b), "r"(c));
+    return a * 3 + 1;
+}
+
+__attribute__((noinline)) long text(long a, const char *string)
+{
+    __asm__ volatile("" : "+r"(a) : "r"(string));
+    return a * 3 + 1;
+}
+
+UNTRACED static void measure_arguments(long calls, const char *string)
+{
+    long value = 0;
+    double start = now();
+    for (long i = 0; !string && i < calls; i++)
+        value = three(value, (int)i, &calls) & 0xffff;
+    for (long i = 0; string && i < calls; i++)
+        value = text(value, string) & 0xffff;
+    printf("%.3f\n", (now() - start) / (double)calls);
 }
 
 /* Each thread gets a CPU of its own. */
@@ -156,6 +181,12 @@ int main(int argc, char **argv)
         struct worker worker = {.calls = strtol(argv[2], NULL, 10)};
         call_leaf(&worker);
         printf("%.3f\n", worker.ns);
+    } else if (argc == 3 && strcmp(argv[1], "three") == 0) {
+        measure_arguments(strtol(argv[2], NULL, 10), NULL);
+    } else if (argc == 3 && strcmp(argv[1], "text") == 0) {
+        char *string = strdup("/a/path/of/the/usual/length");
+        measure_arguments(strtol(argv[2], NULL, 10), string);
+        free(string);
     } else if (argc == 4 && strcmp(argv[1], "leaf") == 0) {
         measure_threads(strtol(argv[2], NULL, 10), strcmp(argv[3], "1") == 0 ? 1 : MOST_THREADS);
     } else {

@@ -22,6 +22,7 @@ gcc "${flags[@]}" "$root/tests/safety/coroutines.c" -s -o corpus/elf/coroutines
 gcc -O2 -I"$root/tests/programs" "$root"/tests/any/endings.{c,S} -o corpus/elf/endings
 gcc "${flags[@]}" "$root/tests/system/story.c" -o corpus/elf/story
 clang++ "${flags[@]}" "$root/tests/programs/names.cpp" -o corpus/elf/names
+gcc "${flags[@]}" -g "$root/tests/arguments/calls.c" -lm -o arguments
 gcc "${flags[@]}" -I"$root/include" "$root"/tests/events/shop_{main,close}.c -s -o corpus/elf/events \
     -L"$build" -Wl,-rpath,"$build" -lftrail
 # Where a parser's result is NULL: a file without sections (e_shoff and e_shnum are 0), and a Rust name that is empty.
@@ -66,6 +67,7 @@ corpus/elf/busy 3 20 kill
 --span block=kmalloc(ptr)..kfree(ptr) corpus/elf/story
 -e kmalloc -R hist:keys=call_site.sym,stacktrace:vals=bytes_req:b=bytes_req:onmax($b).save(ptr,comm) corpus/elf/story
 -O funcgraph-retval --libcalls corpus/elf/names
+-O funcgraph-args,funcgraph-retaddr --libcalls ./arguments
 --flight -b 8 --budget 1 corpus/elf/busy 1 5000000
 -p hwlat --thresh 1 --set hwlat_detector/window=5000 --set hwlat_detector/width=300 sleep 0.05
 SEEDS

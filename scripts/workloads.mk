@@ -4,6 +4,7 @@
 SHELL := bash
 DUKTAPE := /usr/share/duktape
 FLAGS_plain := -O2
+FLAGS_debug := -O2 -g
 FLAGS_traced := -O2 -fpatchable-function-entry=5
 
 demo: $(OUT)/duk-traced

@@ -7,7 +7,7 @@ load helpers
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     cp "$BUILD/ftrail" "$BUILD/tests/injection/libftrail.so.0" .
-    SITES=-fpatchable-function-entry=5 compile gcc injection/disturbed.c disturbed -D_GNU_SOURCE \
+    SITES=-fpatchable-function-entry=5 compile gcc injection/disturbed.c disturbed -g -D_GNU_SOURCE \
         "${SOURCE_INCLUDES[@]}" libftrail.so.0 -Wl,-rpath,"$PWD"
 }
 
@@ -52,7 +52,7 @@ counted() {
 
 # check_calls HOW: for function_graph. `calls` itself checks the braces, and that each exit closes its own entry.
 check_calls() {
-    calls >lines.txt
+    calls -O nofuncgraph-args >lines.txt
     grep -v '/\*' lines.txt >calls.txt
     equal "$(cut -d' ' -f3 calls.txt | counted | sort)" "$(expected_counts "$1" | sort)"
     # A frame that a hook has left behind shows as a call whose end had to be inferred.
@@ -72,7 +72,13 @@ tail_caller in branch"
 
 # check_list HOW: for the tracer function.
 check_list() {
-    equal "$(sed -n 's/ <-.*//p' report.txt | counted | sort)" "$(expected_counts "$1" | sort)"
+    equal "$(sed -En 's/(\(.*)? <-.*//p' report.txt | counted | sort)" "$(expected_counts "$1" | sort)"
+}
+
+# check_values IS_GRAPH: every call has its own arguments, and in a graph its own result.
+check_values() {
+    equal "$(awk -f "$ROOT/tests/arguments/check.awk" report.txt)" \
+        "$((5 * turns + 2 * intrusions)) $(($1 * (3 * turns + intrusions)))"
 }
 
 # all_reached PATTERN: of all points, those whose names match were reached since the last such check.
@@ -96,6 +102,15 @@ in_lane() {
     # Of the calls, only the slow ones are sure to be recorded. Their depth shows that the others left no frame behind.
     disturb -p function_graph -C "$2" --thresh 200 -- "$1" "${paths[@]/%/:threshold*}" 'fast:exit:*pop*'
     equal "$(grep -c '^} /\* slow \*/$' report.txt)" "$slow_calls"
+
+    disturb -p function_graph -C "$2" -O funcgraph-args -- "$1" "${paths[@]/%/:values[:_][!kl]*}"
+    check_calls "$1"
+    check_values 1
+    disturb -p function -C "$2" -O func-args -- "$1" "${paths[@]/%/:values_listed*}"
+    check_list "$1"
+    check_values 0
+    disturb -p function_graph -C "$2" -O funcgraph-args --thresh 1 -- "$1" "${paths[@]/%/:values_kept*}"
+    matches "$(awk -f "$ROOT/tests/arguments/check.awk" report.txt)" '^[1-9][0-9]* [1-9]'
     all_reached "^($(IFS='|' && echo "${paths[*]}")):"
 }
 
@@ -106,8 +121,9 @@ in_c() {
     check_calls "$1"
     disturb -p function -- "$1" 'append:*' "$2:*"
     check_list "$1"
-    disturb -p function_graph -C counter -- "$1" 'slow:*' 'append:*' "$2:*"
+    disturb -p function_graph -C counter -O funcgraph-args -- "$1" 'slow:*' 'append:*' "$2:*"
     check_calls "$1"
+    check_values 1
     all_reached "^(slow|append|$2):"
 }
 

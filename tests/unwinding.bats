@@ -57,7 +57,7 @@ frames() {
     equal "$(generated_steps)" "$SHAPES"
     local flags
     for flags in "-O nopatch-exits" "-p function" "--thresh 1000000" "--untimed shape_*" "--max-graph-depth 1" \
-        "-O funcgraph-retval" --light "-C mono"; do
+        "-O funcgraph-retval" "-O funcgraph-args,funcgraph-retaddr" --light "-C mono"; do
         # shellcheck disable=SC2086
         step $flags
     done
@@ -65,7 +65,7 @@ frames() {
     local hooks hook
     hooks=$(awk '$1 == "runtime" { print $2 }' steps | sort -u | llvm-symbolizer -e "$BUILD/libftrail.so" |
         grep -v : | sort -u)
-    for hook in hook_{graph,untimed,threshold,function,exit,tail_call,landing} entry_slow stub_code; do
+    for hook in hook_{graph,graph_values,untimed,threshold,function,exit,tail_call,landing} entry_slow stub_code; do
         matches "$hooks" "$hook"
     done
 }

@@ -195,9 +195,11 @@ void summary_deinit(struct summary *summary)
 static bool wants_long_calls(const struct trace *trace, const struct narrowing *narrowing)
 {
     struct time_range range = narrowing_range(narrowing);
+    bool has_values =
+        symbols_have_signatures(&trace->symbols) || (info_options(&trace->info) & OPTION_GRAPH_RETADDR);
     return narrowing_least_ticks(narrowing) >= LONG_CALL_TICKS && !range.from && range.to == UINT64_MAX &&
            index_serves(trace) && !trace->expects_untimed &&
-           !symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH);
+           !symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH) && !has_values;
 }
 
 unsigned summary_replay(struct trace *trace, struct narrowing *narrowing, struct sink *sink,

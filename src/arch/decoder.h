@@ -62,6 +62,7 @@ struct side_effects {
      * as sound here, so the caller must check that the function keeps one.
      */
     bool may_fault;
+    bool may_only_trap;   /* it faults only in a program that has unmasked floating-point exceptions */
     bool is_sum;          /* it adds or subtracts two registers, as code does after reading a jump table */
     uint32_t changes;     /* the stack pointer and the flags aside */
     uint32_t jumps_by;    /* for an indirect jump: the bit of the register that holds the target, or 0 */

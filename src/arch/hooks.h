@@ -47,12 +47,19 @@ void hook_untimed(void);
 void hook_threshold(void);
 void hook_function(void);
 void hook_counted(void);
+/* The same for a site with `values` that are all in registers (runtime/values/plan.h). */
+void hook_graph_values(void);
+void hook_threshold_values(void);
+void hook_function_values(void);
 /* For a budget. Each adds one to the site's `calls`, and then does what the hook of its name does. */
 void hook_general_metered(void);
 void hook_graph_metered(void);
 void hook_untimed_metered(void);
 void hook_threshold_metered(void);
 void hook_function_metered(void);
+void hook_graph_values_metered(void);
+void hook_threshold_values_metered(void);
+void hook_function_values_metered(void);
 /* Goes on at the site's `diverted_to`, in place of the function. */
 void hook_divert(void);
 void hook_nothing(void);

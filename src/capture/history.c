@@ -86,8 +86,9 @@ static void walk_to(struct piece_walk *walk, uint64_t time, bool at_run)
         uint32_t elapsed = ((record.head >> RECORD_KIND_BITS) - (uint32_t)walk->run_start) & RECORD_TIME_MASK;
         if (walk->run_start + elapsed >= time && (is_sync || !at_run))
             return;
-        walk->records +=
-            !is_sync && (kind != RECORD_WIDE || wide_is_counted(record.sized.payload_bytes >> 8));
+        walk->records += kind == RECORD_SIZED
+                             ? sized_is_counted(record.sized.type)
+                             : kind != RECORD_WIDE || wide_is_counted(record.sized.payload_bytes >> 8);
         cursor_take(&walk->rest, record_size_at(&walk->rest));
     }
 }

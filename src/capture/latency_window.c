@@ -46,7 +46,7 @@ static void filter_piece(struct window_filter *filter)
         uint8_t *end = mempcpy(
             mempcpy(out->bytes + out->size, &filter->sync, has_sync ? 0 : sizeof filter->sync), bytes, size);
         out->size = (uint32_t)(end - out->bytes);
-        out->records++;
+        out->records += kind != RECORD_SIZED || sized_is_counted(record.sized.type);
         has_sync = true;
         filter->has_start |= time == filter->max_latency->start;
     }

@@ -175,7 +175,7 @@ static void offer_value(struct completion *completion, struct control *control, 
 {
     static const char functions[] =
         " -l -n -g --graph-notrace --slower --worst --function --callers --callees --histogram --slowest "
-        "--only --untimed set_ftrace_untimed "
+        "--only --untimed set_ftrace_untimed --args set_ftrace_args "
         "set_ftrace_filter set_ftrace_notrace set_graph_function set_graph_notrace stack_trace_filter ";
     bool takes_file = completion->command == &get_command || completion->command == &set_command;
     if (is_one_of(after, " -e set_event ")) {

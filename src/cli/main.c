@@ -7,6 +7,7 @@
 #include "cli/untraced.h"
 #include "collect/supervisor.h"
 #include "control/files/files.h"
+#include "probe/signatures.h"
 #include "record/output_file.h"
 #include "record/relay/signal_monitor.h"
 
@@ -79,7 +80,7 @@ static int dispatch(int argc, char **argv)
     struct error error;
     if (argc == 5 && strcmp(name, COLLECTOR_FLAG) == 0)
         return collector_serve(argv[2], argv[3], (unsigned)strtoul(argv[4], NULL, 10), tracer_collector_of,
-                               &error) < 0
+                               signatures_serve, &error) < 0
                    ? fail_with(STATUS_FAILED, &error)
                    : 0;
     if (argc > 2 && strcmp(name, COMPLETE_FLAG) == 0) {

@@ -33,6 +33,7 @@ static const char *file_for(int flag)
         {FLAG_GRAPH_NOTRACE, "set_graph_notrace"},
         {FLAG_BUDGET, "overhead_budget"},
         {FLAG_UNTIMED, "set_ftrace_untimed"},
+        {FLAG_ARGUMENTS, "set_ftrace_args"},
         {FLAG_PROBE, "--probe"},
         {FLAG_SPAN, "--span"},
         {'e', "-e"},

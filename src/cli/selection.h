@@ -13,6 +13,7 @@ enum {
     FLAG_KERNEL_GRAPH,
     FLAG_BUDGET,
     FLAG_UNTIMED,
+    FLAG_ARGUMENTS,
     FLAG_LIGHT,
     FLAG_PROBE,
     FLAG_SPAN,
@@ -28,6 +29,7 @@ enum {
     {"thresh", required_argument, NULL, FLAG_THRESH}, \
     {"budget", required_argument, NULL, FLAG_BUDGET}, \
     {"untimed", required_argument, NULL, FLAG_UNTIMED}, \
+    {"args", required_argument, NULL, FLAG_ARGUMENTS}, \
     {"light", no_argument, NULL, FLAG_LIGHT}, \
     {"probe", required_argument, NULL, FLAG_PROBE}, \
     {"span", required_argument, NULL, FLAG_SPAN}, \
@@ -45,6 +47,7 @@ enum {
     "  --max-graph-depth N   leave out calls nested deeper than N\n"                                         \
     "  --thresh MICROSECONDS leave out shorter calls\n"                                                      \
     "  --libcalls            also trace the program's calls into shared libraries\n"                         \
+    "  --args GLOB           record these calls' arguments and results; -O funcgraph-args records all\n"     \
     "  --untimed GLOB        record these calls in order, but without reading the clock\n"                   \
     "  --light               the same for whichever functions turn out to take under 200 ns\n"               \
     "  --budget PERCENT      record less of the shortest calls, until tracing costs this share of CPU "      \

@@ -22,6 +22,7 @@
 #include <unistd.h>
 
 #define EVENT_COLLECTOR_NAME "collector"
+#define SIGNATURE_COLLECTOR_NAME "signatures"
 #define POLL_NS (500 * NS_PER_US)
 #define START_TIMEOUT_NS (2 * NS_PER_S)
 #define END_TIMEOUT_NS (500 * NS_PER_MS)
@@ -38,17 +39,27 @@ char *collector_name(const struct live_trail *live, unsigned index, enum collect
 static bool is_needed(const struct settings *settings, const struct tracer_collector *own,
                       enum collector_kind kind)
 {
+    if (kind == COLLECTOR_OF_SIGNATURES)
+        return settings_record_arguments(settings);
     return kind == COLLECTOR_OF_TRACER ? own != NULL : settings_need_event_collector(settings);
+}
+
+static const char *name_for(const struct tracer_collector *own, enum collector_kind kind)
+{
+    if (kind == COLLECTOR_OF_SIGNATURES)
+        return SIGNATURE_COLLECTOR_NAME;
+    return kind == COLLECTOR_OF_TRACER ? own->name : EVENT_COLLECTOR_NAME;
 }
 
 int collectors_check(const struct settings *settings, const struct tracer_collector *own, struct error *error)
 {
-    if (!own && !settings_need_event_collector(settings))
+    if (!own && !settings_need_event_collector(settings) && !settings_record_arguments(settings))
         return 0;
     AUTO_FREE char *command = command_path();
     if (!command || access(command, X_OK) < 0)
         return FAIL(error, ENOENT,
-                    "%s%ssched events and the kernel's need a process of the ftrail command, which cannot be "
+                    "%s%sarguments, sched events and the kernel's need a process of the ftrail command, "
+                    "which cannot be "
                     "found; install ftrail again, or mount /proc",
                     own ? own->name : "", own ? ", " : "");
     if (settings_need_event_collector(settings) && settings->clock == TRACE_CLOCK_COUNTER)
@@ -60,7 +71,9 @@ int collectors_check(const struct settings *settings, const struct tracer_collec
 
 static enum claim claim_of(enum collector_kind kind)
 {
-    return kind == COLLECTOR_OF_TRACER ? CLAIM_TRACER : CLAIM_EVENT_COLLECTOR;
+    static const enum claim claims[COLLECTOR_KINDS] = {CLAIM_TRACER, CLAIM_EVENT_COLLECTOR,
+                                                       CLAIM_SIGNATURE_COLLECTOR};
+    return claims[kind];
 }
 
 uint32_t collector_pid(const struct live_trail *live, unsigned index, enum collector_kind kind)
@@ -133,7 +146,7 @@ static int start(struct live_instance *instance, const struct tracer_collector *
     AUTO_FREE char *index = string_format("%u", instance->index);
     AUTO_FREE char *directory = string_format(TRAIL_DIRECTORY_VARIABLE "=%s", live->directory);
     struct collector_process *state = &instance->head->collectors[kind];
-    const char *name = kind == COLLECTOR_OF_TRACER ? own->name : EVENT_COLLECTOR_NAME;
+    const char *name = name_for(own, kind);
     STORE(state->has_started, false);
     state->problem[0] = '\0';
     char *arguments[] = {"ftrail", COLLECTOR_FLAG, (char *)name, live->name, index, NULL};
@@ -142,7 +155,16 @@ static int start(struct live_instance *instance, const struct tracer_collector *
         return kind == COLLECTOR_OF_TRACER ? await_start(instance, name, error) : 0;
     int code = result < 0 ? -result : EAGAIN;
     return FAIL(error, code, "cannot start the process for %s: %s; check the limit on processes (ulimit -u)",
-                kind == COLLECTOR_OF_TRACER ? name : "sched and kernel events", strerror(code));
+                kind == COLLECTOR_OF_EVENTS ? "sched and kernel events" : name, strerror(code));
+}
+
+/* collectors_update() tries again if it does not start, and reports why. */
+void collectors_prepare_signatures(struct live_instance *instance)
+{
+    if (settings_record_arguments(&instance->settings) &&
+        (collector_pid(instance->live, instance->index, COLLECTOR_OF_SIGNATURES) ||
+         start(instance, NULL, COLLECTOR_OF_SIGNATURES, &(struct error){0}) == 0))
+        signatures_request(&instance->head->signature_requests);
 }
 
 int collectors_update(struct live_instance *instance, const struct tracer_collector *own,
@@ -227,8 +249,10 @@ void collector_stop(struct live_instance *instance, enum collector_kind kind)
         AUTO_CLOSE int pidfd = open_collector(pid, instance, kind);
         FETCH_ADD(state->serial, 1);
         futex_wake_all(&state->serial);
-        FETCH_ADD(collector->asked, 1);
-        futex_wake_all(&collector->asked);
+        uint32_t *asked =
+            kind == COLLECTOR_OF_SIGNATURES ? &instance->head->signature_requests.asked : &collector->asked;
+        FETCH_ADD(*asked, 1);
+        futex_wake_all(asked);
         uint64_t timeout = kind == COLLECTOR_OF_EVENTS ? COLLECTOR_TIMEOUT_NS : END_TIMEOUT_NS;
         if (uses_kernel)
             timeout = COLLECTOR_KERNEL_TIMEOUT_NS;
@@ -264,8 +288,7 @@ static int serve(struct live_instance *instance, const struct tracer_collector *
         return FAIL(error, EBUSY, "that process is not needed, or runs already");
     }
     uint32_t serial = LOAD(state->serial);
-    snprintf(state->name, sizeof state->name, "%s",
-             kind == COLLECTOR_OF_TRACER ? own->name : EVENT_COLLECTOR_NAME);
+    snprintf(state->name, sizeof state->name, "%s", name_for(own, kind));
     if (kind == COLLECTOR_OF_TRACER && own->prepare)
         own->prepare(instance);
     STORE(state->pid_namespace, trail_pid_namespace());
@@ -287,12 +310,17 @@ static int serve(struct live_instance *instance, const struct tracer_collector *
 }
 
 int collector_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
-                    struct error *error)
+                    collector_body *serve_signatures, struct error *error)
 {
     struct live_trail live;
     struct live_instance *instance = NULL;
     int result = live_open(&live, name, error);
-    if (result == 0 && (result = live_instance_open(&live, index % INSTANCE_LIMIT, &instance, error)) == 0)
+    if (result == 0)
+        result = live_instance_open(&live, index % INSTANCE_LIMIT, &instance, error);
+    if (result == 0 && strcmp(kind, SIGNATURE_COLLECTOR_NAME) == 0)
+        result = serve(instance, &(struct tracer_collector){.run = serve_signatures}, COLLECTOR_OF_SIGNATURES,
+                       error);
+    else if (result == 0)
         result =
             serve(instance, find_own(&instance->settings),
                   strcmp(kind, EVENT_COLLECTOR_NAME) == 0 ? COLLECTOR_OF_EVENTS : COLLECTOR_OF_TRACER, error);

@@ -1,13 +1,15 @@
 /*
  * Starts and ends the collectors, which are detached ftrail processes that record from outside. An instance
- * can have two. The event collector, which records sched and kernel events, follows changes of settings, so
+ * can have three. The event collector, which records sched and kernel events, follows changes of settings, so
  * that it misses nothing. A tracer's own collector keeps the settings that it started with, and each change
- * replaces it.
+ * replaces it. The collector of signatures reads debug information for the runtime (shm/signature.h).
  */
 #pragma once
 
 #include "base/error.h"
 #include "shm/live_instance.h"
+
+typedef int collector_body(struct live_instance *instance, uint32_t serial, struct error *error);
 
 struct tracer_collector {
     const char *name; /* of up to 15 characters */
@@ -18,7 +20,7 @@ struct tracer_collector {
     /*
      * Sets `has_started` in its collector_process, and records until the serial there differs from `serial`.
      */
-    int (*run)(struct live_instance *instance, uint32_t serial, struct error *error);
+    collector_body *run;
 };
 
 /* The name of a running collector, safe to print. The caller frees it. */
@@ -38,6 +40,10 @@ int collectors_check(const struct settings *settings, const struct tracer_collec
 int collectors_update(struct live_instance *instance, const struct tracer_collector *own,
                       struct error *warning, struct error *error);
 
+/* Has the catalog hold the signatures that the stored settings need, so that no process has to wait for them.
+ */
+void collectors_prepare_signatures(struct live_instance *instance);
+
 /* These return once the collectors have ended. */
 void collector_stop(struct live_instance *instance, enum collector_kind kind);
 void collectors_stop(struct live_instance *instance);
@@ -53,4 +59,4 @@ typedef const struct tracer_collector *collector_finder(const struct settings *s
  */
 #define COLLECTOR_FLAG "--source"
 int collector_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
-                    struct error *error);
+                    collector_body *serve_signatures, struct error *error);

@@ -288,7 +288,8 @@ static int check_other_users(const struct control *control, struct error *error)
         if (index != control->instance->index && trail_read_settings(&control->live->trail, index, other) &&
             settings_must_be_primary(other))
             return FAIL(error, EBUSY,
-                        "one instance at a time can use lockhold, slower, worst, the function profile or a "
+                        "one instance at a time can use lockhold, slower, worst, the function profile, "
+                        "arguments or a "
                         "budget, and %s%s does; switch that off first",
                         index == TOP_INSTANCE ? "the top one" : "instances/", other->name);
     return 0;
@@ -342,6 +343,7 @@ static int put_in_force(struct control *control, struct error *error)
         control->warn(
             "every function of the running programs is now traced, which can slow them several times; "
             "set_ftrace_filter or set_graph_function narrows that");
+    collectors_prepare_signatures(instance);
     control_announce(control);
     live_instance_settle(instance);
     if (settings->profile.offset != before->profile.offset && before->profile.offset)

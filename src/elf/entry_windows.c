@@ -46,7 +46,7 @@ static bool describe_start(const struct code_facts *code, struct function *funct
 static bool enter_late(const struct code_facts *code, struct function *function, size_t least)
 {
     const struct function_facts *facts = facts_of(code, function);
-    struct late_entry late = {.uses_stack = facts->bits & USES_RED_ZONE};
+    struct late_entry late = {.uses_stack = facts->bits & USES_RED_ZONE, .may_only_trap = true};
     bool is_plain = true;
     uint64_t site = site_of(function);
     for (struct window_instruction read;
@@ -58,6 +58,7 @@ static bool enter_late(const struct code_facts *code, struct function *function,
         late.changes |= read.effects.changes;
         late.uses_stack |= frame_bytes || read.instruction.stack_register;
         late.sets_flags |= !read.instruction.keeps_flags;
+        late.may_only_trap &= read.is_movable || read.effects.may_only_trap;
         late.bytes += read.instruction.length;
         is_plain &= read.is_plain;
         if (code_has_target(code, function, site, site + late.bytes + 1))

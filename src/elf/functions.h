@@ -63,6 +63,7 @@ struct late_entry {
     uint8_t bytes;        /* their size; 0 if the entry is not late */
     bool uses_stack : 1;  /* they may have stored values below the entry's stack pointer */
     bool sets_flags : 1;
+    bool may_only_trap : 1; /* as in struct side_effects, for all of them that can fault */
 };
 
 struct function {

@@ -73,14 +73,37 @@ bool settings_check_stack_in(const struct settings *top, const struct function_n
 bool settings_insist_on(const struct settings *settings, const struct function_name *name)
 {
     return glob_list_names_in_full(settings->globs[GLOBS_FILTER], name) ||
+           glob_list_names_in_full(settings->globs[GLOBS_ARGUMENTS], name) ||
            settings_triggers_on(settings, name) ||
            glob_list_selects(settings->globs[GLOBS_GRAPH_FUNCTION], name) ||
            glob_list_selects(settings->globs[GLOBS_GRAPH_NOTRACE], name);
 }
 
+bool settings_want_arguments(const struct settings *settings, const struct function_name *name)
+{
+    return settings_record_all_arguments(settings) ||
+           glob_list_selects(settings->globs[GLOBS_ARGUMENTS], name);
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return hash_bytes(hash, text, span_of(text).length + 1);
+}
+
+uint64_t settings_value_selection(const struct settings *settings)
+{
+    uint64_t hash =
+        hash_text(HASH_SEED + settings_record_all_arguments(settings), settings->globs[GLOBS_ARGUMENTS]);
+    hash = hash_text(hash_text(hash, settings->globs[GLOBS_FILTER]), settings->globs[GLOBS_NOTRACE]);
+    FOR_EACH_SLOT (slot, settings->function_triggers)
+        hash = hash_text(hash, settings->trigger_texts[slot].subject);
+    return hash;
+}
+
 bool settings_name_module(const struct settings *settings, const char *module)
 {
-    static const enum glob_list lists[] = {GLOBS_FILTER, GLOBS_GRAPH_FUNCTION, GLOBS_STACK_FILTER};
+    static const enum glob_list lists[] = {GLOBS_FILTER, GLOBS_GRAPH_FUNCTION, GLOBS_STACK_FILTER,
+                                           GLOBS_ARGUMENTS};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const char *rest = settings->globs[lists[i]];
         for (struct span glob; glob_list_next(&rest, &glob);)

@@ -13,6 +13,7 @@ enum function_choice {
     CHOICE_ENTRY_PROBE = 32,
     CHOICE_RETURN_PROBE = 64,
     CHOICE_DIVERT = 128,             /* it is an allocator whose calls the kmem events record */
+    CHOICE_VALUES = 256,             /* the site's `values` say which of its values are recorded */
     CHOICE_SECONDARY = 0x4000,       /* a secondary instance wants it (runtime/hooks/secondary.h) */
     CHOICE_SECONDARY_GRAPH = 0x8000, /* for a graph */
 };
@@ -34,5 +35,9 @@ uint64_t settings_triggers_on(const struct settings *settings, const struct func
  * records of other calls depend on it.
  */
 bool settings_insist_on(const struct settings *settings, const struct function_name *name);
+/* Whether the function's arguments are recorded wherever it is traced. */
+bool settings_want_arguments(const struct settings *settings, const struct function_name *name);
+/* A hash of all that decides which functions are traced and have their arguments recorded. */
+uint64_t settings_value_selection(const struct settings *settings);
 /* Whether any glob that adds functions has a ":mod:" for this module. */
 bool settings_name_module(const struct settings *settings, const char *module);

@@ -27,6 +27,7 @@ shared_sources += files(
   'probe/fetch.c',
   'probe/fetch_parse.c',
   'probe/format.c',
+  'probe/value_list.c',
   'span/definition.c',
   'span/format.c',
   'span/key.c',

@@ -29,13 +29,21 @@ ALWAYS_INLINE struct record_counts skip_payload(struct cursor *records, uint32_t
         cursor_read(records, sizeof sized, &sized);
         cursor_take(records, sized.payload_bytes);
         records->failed |= sized.payload_bytes % sizeof(uint32_t) != 0;
-        return (struct record_counts){.events = sized.type != SIZED_SYNC};
+        return (struct record_counts){.events = sized_is_counted(sized.type)};
     }
     struct wide_record wide;
     cursor_read(records, sizeof wide, &wide);
     uint32_t type = wide_type_of(wide);
     return (struct record_counts){.calls = type == WIDE_CALLER || type == WIDE_SLOW_CALL ||
                                            type == WIDE_ENTRY_ONLY};
+}
+
+/* For a sized record. */
+ALWAYS_INLINE bool is_packable(const uint8_t *record, const uint8_t *end)
+{
+    const uint8_t *payload = record + sizeof(uint32_t) + sizeof(struct sized_record);
+    return payload <= end && packed_takes(word_at(record + sizeof(uint32_t))) &&
+           word_at(record + sizeof(uint32_t)) >> 16 <= (size_t)(end - payload);
 }
 
 /* Gives the outline the short records in `bytes` bytes, of which `entries` are entries. */
@@ -53,6 +61,8 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
     uint8_t *first_op = encoder->out + sizeof(struct column_sizes);
     struct column_ends ends = {first_op, encoder->steps, 0, 0};
     uint8_t *payload = encoder->payloads;
+    uint8_t *packed = encoder->packed;
+    const uint8_t *payload_before_packed = payload;
     uint32_t events = 0;
     /* Where the latest short records start, and how many calls came before them. */
     const uint8_t *short_from = records;
@@ -83,6 +93,18 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
             ends.op = varint_put(ends.op, op_of_entry(word_at(at + sizeof head)));
             at += RECORD_ENTRY_BYTES;
             ends.calls++;
+        } else if (kind == RECORD_SIZED && encoder->packs_values && is_packable(at, end)) {
+            uint32_t sized = word_at(at + sizeof head);
+            if (UNLIKELY(packed == encoder->packed))
+                packed_slots_clear(&encoder->slots);
+            if (UNLIKELY(payload != payload_before_packed))
+                packed = packed_put_gap(packed, (size_t)(payload - payload_before_packed));
+            payload_before_packed = payload;
+            packed = packed_put(packed, &encoder->slots, sized, at + 2 * sizeof head);
+            *ends.op++ = OP_SIZED;
+            /* An outline says nothing of values, so the short records around them count as one series. */
+            at += 2 * sizeof head + (sized >> 16);
+            short_from += 2 * sizeof head + (sized >> 16);
         } else {
             struct cursor rest = {.at = at + sizeof head, .end = end};
             struct record_counts added = skip_payload(&rest, kind);
@@ -111,13 +133,36 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
         outline_short_records(encoder->outline, (size_t)(at - short_from), ends.calls - calls_before,
                               ends.last_time);
 
-    struct column_sizes sizes = {(uint32_t)(ends.op - first_op), (uint32_t)(ends.step - encoder->steps),
-                                 true};
+    uint32_t packed_bytes = (uint32_t)(packed - encoder->packed);
+    struct column_sizes sizes = {(uint32_t)(ends.op - first_op) | (packed_bytes ? COLUMNS_HAVE_PACKED : 0),
+                                 (uint32_t)(ends.step - encoder->steps), true};
     memcpy(encoder->out, &sizes, sizeof sizes);
     uint8_t *last = mempcpy(ends.op, encoder->steps, sizes.steps);
     last = mempcpy(last, encoder->payloads, (size_t)(payload - encoder->payloads));
+    if (packed_bytes)
+        last = mempcpy(mempcpy(last, encoder->packed, packed_bytes), &packed_bytes, sizeof packed_bytes);
     *counts = (struct record_counts){ends.calls, events};
     return (size_t)(last - encoder->out);
+}
+
+size_t columns_expand(const uint8_t *bytes, size_t size, uint8_t out[COLUMNS_MAX_BYTES])
+{
+    struct column_sizes sizes;
+    if (size < sizeof sizes + sizeof(uint32_t) || size > COLUMNS_MAX_BYTES)
+        return 0;
+    struct cursor rest = cursor_over(bytes, size - sizeof(uint32_t));
+    size_t packed_bytes = word_at(rest.end);
+    cursor_read(&rest, sizeof sizes, &sizes);
+    sizes.ops &= ~COLUMNS_HAVE_PACKED;
+    size_t first_bytes = (size_t)sizes.ops + sizes.steps;
+    const uint8_t *first_columns = cursor_take(&rest, first_bytes);
+    if (rest.failed || packed_bytes > cursor_left(&rest))
+        return 0;
+    const uint8_t *end = packed_expand(
+        cursor_over(rest.end - packed_bytes, packed_bytes),
+        cursor_over(rest.at, cursor_left(&rest) - packed_bytes),
+        mempcpy(mempcpy(out, &sizes, sizeof sizes), first_columns, first_bytes), out + COLUMNS_MAX_BYTES);
+    return end ? (size_t)(end - out) : 0;
 }
 
 int columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t size)

@@ -8,6 +8,7 @@
 
 #include "base/cursor.h"
 #include "format/outline.h"
+#include "format/packed_values.h"
 #include "ring/record.h"
 #include "ring/ring.h"
 
@@ -24,6 +25,9 @@ struct column_sizes {
     uint32_t doubles_ids : 1; /* 0 in version 1, whose entries' ops add just the id */
 };
 
+/* Added to `ops` if packed values (packed_values.h) follow the payloads, and then their size in 32 bits. */
+#define COLUMNS_HAVE_PACKED (1U << 31)
+
 /* The worst case is a 4-byte exit that becomes an op and a step. */
 #define COLUMNS_MAX_BYTES (2 * SUB_BUFFER_MAX_BYTES)
 
@@ -32,6 +36,9 @@ struct column_encoder {
     uint8_t payloads[SUB_BUFFER_MAX_BYTES];
     uint8_t out[COLUMNS_MAX_BYTES];
     struct outline_builder *outline; /* if not NULL, it is given the records, and awaits outline_finish() */
+    bool packs_values;               /* then only columns_expand() can read what it makes */
+    uint8_t packed[COLUMNS_MAX_BYTES];
+    struct packed_slots slots;
 };
 
 struct record_counts {
@@ -42,6 +49,14 @@ struct record_counts {
 /* Fills encoder->out, and returns its size. It stops at bytes that are not a whole record. */
 size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, size_t size,
                       struct record_counts *counts);
+
+static inline bool columns_are_packed(const uint8_t *bytes, size_t size)
+{
+    return cursor_u32(&(struct cursor){bytes, bytes + size, false}) & COLUMNS_HAVE_PACKED;
+}
+
+/* Turns such columns into ordinary ones, and returns their size; or 0 if they are damaged. */
+size_t columns_expand(const uint8_t *bytes, size_t size, uint8_t out[COLUMNS_MAX_BYTES]);
 
 struct column_decoder {
     struct cursor ops;

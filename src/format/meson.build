@@ -4,6 +4,7 @@ tool_sources += files(
   'columns.c',
   'contents.c',
   'outline.c',
+  'packed_values.c',
   'import/atrace_stream.c',
   'import/layout.c',
   'import/lines.c',

@@ -123,7 +123,7 @@ void outline_add_sized(struct outline_builder *builder, struct cursor *payloads,
     cursor_read(payloads, sizeof sized, &sized);
     const uint8_t *bytes = cursor_take(payloads, sized.payload_bytes);
     struct sync_payload sync;
-    if (payloads->failed)
+    if (payloads->failed || (sized.type & SIZED_VALUES))
         return;
     if (sized.type != SIZED_SYNC)
         take_record(builder, low_time, SERIES_PASSES_TIME)->last_event = sized.type;

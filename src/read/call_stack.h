@@ -56,6 +56,17 @@ static inline void add_general_doubts(const struct trace *trace, struct event *e
     }
 }
 
+/* Gives the event that is emitted next its values, if it has any. */
+ALWAYS_INLINE void show_values(struct thread_state *thread, struct event *event, uint32_t arguments_at,
+                               struct value_records records)
+{
+    if (LIKELY(!arguments_at && !records.arguments && !records.result))
+        return;
+    event->flags |= EVENT_HAS_VALUES;
+    thread->shown = records;
+    thread->shown_arguments_at = arguments_at;
+}
+
 ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64_t start, struct event *event)
 {
     size_t outer = thread->stack.open.count - (event->kind == EVENT_ENTRY);
@@ -252,7 +263,11 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
         mark_untimed(&event);
     if (UNLIKELY(calls->estimates))
         untimed_learn(calls, thread, &event, call);
+    show_values(thread, &event, call->arguments_at,
+                (struct value_records){.result = ending.flags ? NULL : thread->ending.result});
     emit(calls, thread, call->entry.time + call->late_by, &event);
+    if (UNLIKELY(call->arguments_at))
+        thread->stack.arguments.count = call->arguments_at - 1;
 }
 
 /* Ends all but the first `outer` of the open calls. Their exits will never come. */

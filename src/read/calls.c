@@ -38,6 +38,7 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
                  thread->stack.unknown_account.own);
     thread->stack.unknown_self = 0;
     thread->stack.unknown_account = (struct overhead_account){0};
+    show_values(thread, &event, 0, thread->ending);
     emit(calls, thread, event.time, &event);
 }
 
@@ -250,6 +251,28 @@ static void take_result(struct thread_state *thread, const struct raw_record *re
     thread->result = record->value;
 }
 
+/* Copies a record of values to the end of the stack's `arguments`. Returns its place there, plus 1. */
+static uint32_t keep_values(struct call_stack *stack, const uint8_t *record)
+{
+    size_t start = stack->arguments.count;
+    if (!record || value_record_bytes(record) > VALUES_MAX_BYTES)
+        return 0;
+    ARRAY_APPEND(stack->arguments, record, value_record_bytes(record));
+    return (uint32_t)start + 1;
+}
+
+/* Takes the head, which is the exit of the call that `event` has begun. */
+static void take_leaf_with_values(struct calls *calls, struct thread_state *thread, struct stream *stream,
+                                  struct event event, uint32_t arguments_at)
+{
+    show_values(thread, &event, arguments_at,
+                (struct value_records){.result = stream->head.has_values ? stream->values.result : NULL});
+    emit_leaf(calls, thread, &event, stream->head.time);
+    if (arguments_at)
+        thread->stack.arguments.count = arguments_at - 1;
+    stream_advance(stream);
+}
+
 ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, struct stream *stream)
 {
     struct event event = {
@@ -271,6 +294,9 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
             return;
         }
     }
+    uint32_t arguments_at = UNLIKELY(stream->head.has_values) && thread->stack.open.count < CALLS_MAX_OPEN
+                                ? keep_values(&thread->stack, stream->values.arguments)
+                                : 0;
     stream_advance(stream);
     if (UNLIKELY(stream->head.type == WIDE_RESULT) && !stream->head.starts_run) {
         take_result(thread, &stream->head);
@@ -282,11 +308,17 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
                   is_split_leaf(thread, stream, event.function, event.time)))) {
         if (UNLIKELY(stream->head.starts_run))
             start_run(calls, stream);
+        if (UNLIKELY(arguments_at || stream->head.has_values)) {
+            take_leaf_with_values(calls, thread, stream, event, arguments_at);
+            return;
+        }
         uint64_t end = stream->head.time;
         stream_advance(stream);
         emit_leaf(calls, thread, &event, end);
     } else {
-        emit_entry(calls, thread, &event, (struct open_call){.is_kernels = is_kernels});
+        show_values(thread, &event, arguments_at, (struct value_records){0});
+        emit_entry(calls, thread, &event,
+                   (struct open_call){.arguments_at = arguments_at, .is_kernels = is_kernels});
     }
 }
 
@@ -424,6 +456,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
     case WIDE_CALLER:
         event.kind = EVENT_FUNCTION;
         event.caller = record->value;
+        show_values(thread, &event, 0, thread->ending);
         break;
     case RAW_EVENT:
         event.kind = EVENT_RECORD;
@@ -438,6 +471,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
         doubt_innermost(thread, REASON_INFERRED);
         event.kind = EVENT_CALL;
         event.flags = EVENT_INEXACT;
+        show_values(thread, &event, 0, thread->ending);
         break;
     case WIDE_STRAY_EXIT:
         doubt_innermost(thread, REASON_SWITCH);
@@ -474,6 +508,27 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
     return true;
 }
 
+ALWAYS_INLINE void take_short_exit(struct calls *calls, struct thread_state *thread,
+                                   const struct raw_record *record)
+{
+    pass_time(calls, thread, record->time);
+    if (LIKELY(innermost(thread)))
+        close_last(calls, thread, record->time, END_SEEN);
+    else
+        take_bare_exit(calls, thread, record);
+}
+
+/* For a head that is neither an entry nor the thread's end. */
+static void take_with_values(struct calls *calls, struct thread_state *thread, const struct stream *stream)
+{
+    thread->ending = stream->values;
+    if (stream->head.type == RAW_EXIT)
+        take_short_exit(calls, thread, &stream->head);
+    else
+        take_other(calls, thread, &stream->head);
+    thread->ending = (struct value_records){0};
+}
+
 void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
 {
     const struct raw_record *head = &stream->head;
@@ -499,12 +554,10 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
             take_entry(calls, thread, stream);
             continue;
         }
-        if (LIKELY(head->type == RAW_EXIT)) {
-            pass_time(calls, thread, head->time);
-            if (LIKELY(innermost(thread)))
-                close_last(calls, thread, head->time, END_SEEN);
-            else
-                take_bare_exit(calls, thread, head);
+        if (UNLIKELY(head->has_values) && head->type != WIDE_THREAD_END) {
+            take_with_values(calls, thread, stream);
+        } else if (LIKELY(head->type == RAW_EXIT)) {
+            take_short_exit(calls, thread, head);
         } else if (head->type == WIDE_THREAD_END && (stream->sync.flags & SYNC_BY_TID)) {
             /*
              * The collector notices a thread's end late, so the time since its last record is not given to

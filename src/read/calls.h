@@ -23,6 +23,7 @@ struct open_call {
     /* These two are kept only while `estimates` is set. */
     uint64_t callee_time;
     uint32_t callees;
+    uint32_t arguments_at; /* where in its stack's `arguments`, plus 1; 0 if it has none */
     uint16_t self_reasons;
     bool is_kernels; /* the collector recorded it, in the kernel */
     bool is_untimed;
@@ -41,7 +42,8 @@ struct call_stack {
     uint64_t last_time;
     /* This holds only calls whose entries were seen. At the depths between them are unknown calls. */
     ARRAY(struct open_call) open;
-    uint64_t unknown_self; /* the self time of the innermost call, if that is an unknown one */
+    ARRAY(uint8_t) arguments; /* the records of values of those calls */
+    uint64_t unknown_self;    /* the self time of the innermost call, if that is an unknown one */
     ARRAY(struct slow_callees) slow_callees; /* with tracing_thresh: by depth, the callees so far */
     struct overhead_ledger ledger;
     struct overhead_account unknown_account; /* goes with `unknown_self` */
@@ -113,6 +115,10 @@ struct thread_state {
     uint32_t runs;
     uint32_t result_of; /* the function whose exit comes next, if its result is known; else 0 */
     uint64_t result;
+    struct value_records ending; /* those of the record that is being taken, unless that is an entry */
+    /* These two are for call_values_of(). The second is as in struct open_call, and takes precedence. */
+    struct value_records shown;
+    uint32_t shown_arguments_at;
     uint64_t slow_call_suspended; /* how long the WIDE_SLOW_CALL that comes next was suspended */
     uint32_t place;               /* in `threads`; also the index of its own stack */
     struct call_stack own;        /* its own stack, kept here while it runs on a coroutine's */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "event/probe/definition.h"
+#include "read/call_values.h"
 #include "read/results.h"
 #include "read/shared_code.h"
 #include "tracers/tracer.h"
@@ -169,6 +170,16 @@ static void caveats_of_parts(const struct trace *trace, caveat_callback *say)
             "profile does not split its totals");
 }
 
+void caveat_say_of_function(const struct symbols *symbols, uint32_t function, const char *before,
+                            const char *after, caveat_callback *say)
+{
+    struct function_name name;
+    if (!function || !symbols_name(symbols, function, &name))
+        return;
+    AUTO_FREE char *sentence = string_format("%s, such as that of %s, %s", before, name.text, after);
+    say(sentence);
+}
+
 void caveats_of_content(const struct trace *trace, caveat_callback *say)
 {
     caveats_of_parts(trace, say);
@@ -176,6 +187,7 @@ void caveats_of_content(const struct trace *trace, caveat_callback *say)
     caveats_of_recording(&trace->symbols, trace->end.loss_counters, say);
     shared_code_say_shown(&trace->symbols, say);
     results_say_caveats(&trace->symbols, say);
+    call_values_say_caveats(&trace->symbols, say);
     if (!tracer_is_known(trace->info.tracer))
         say("this version of ftrail does not have the tracer that made the trace, so it may not show all of "
             "it");

@@ -14,5 +14,9 @@ void caveats_of_trace(const struct trace *trace, caveat_callback *say);
 void caveats_of_content(const struct trace *trace, caveat_callback *say);
 char *caveat_of_file(const struct trace *trace);
 
+/* Says "BEFORE, such as that of NAME, AFTER", unless `function` is 0. */
+void caveat_say_of_function(const struct symbols *symbols, uint32_t function, const char *before,
+                            const char *after, caveat_callback *say);
+
 /* The names of a probe's fields that may be stale, separated by commas. Empty if there are none. */
 struct span probe_stale_fields(const struct event_format *format);

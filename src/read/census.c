@@ -17,6 +17,11 @@ static size_t record_bytes(const struct raw_record *record)
     }
 }
 
+static size_t values_bytes(const uint8_t *record)
+{
+    return record ? sizeof(uint32_t) + value_record_bytes(record) : 0;
+}
+
 struct census census_of(struct trace *trace, uint32_t cpu)
 {
     struct census census = {0};
@@ -30,6 +35,8 @@ struct census census_of(struct trace *trace, uint32_t cpu)
                 continue;
             census.oldest = census.records++ ? min_u64(census.oldest, head->time) : head->time;
             census.bytes += record_bytes(head);
+            if (head->has_values)
+                census.bytes += values_bytes(stream.values.arguments) + values_bytes(stream.values.result);
         }
         stream_deinit(&stream);
     }

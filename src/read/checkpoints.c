@@ -43,6 +43,7 @@ static void emit_exits(struct calls *calls, struct thread_state *thread)
         const struct open_call *call = &stack->open.items[--stack->open.count];
         struct event event = part_of(stack, call, EVENT_EXIT);
         calls->has_broken_part |= call->seen_until != 0;
+        show_values(thread, &event, call->arguments_at, (struct value_records){0});
         emit(calls, thread, event.time, &event);
     }
     stack->open.count = count;
@@ -54,7 +55,9 @@ void checkpoints_go_on(struct calls *calls, struct thread_state *thread)
     size_t count = stack->open.count;
     thread->awaits_entries = false;
     for (stack->open.count = 0; stack->open.count < count;) {
-        struct event event = part_of(stack, &stack->open.items[stack->open.count++], EVENT_ENTRY);
+        const struct open_call *call = &stack->open.items[stack->open.count++];
+        struct event event = part_of(stack, call, EVENT_ENTRY);
+        show_values(thread, &event, call->arguments_at, (struct value_records){0});
         emit(calls, thread, event.time, &event);
     }
 }
@@ -67,6 +70,7 @@ static void forget(struct call_stack *stack)
         *call = (struct open_call){.entry = call->entry,
                                    .seen_until = call->seen_until,
                                    .suspended_before = call->suspended_before,
+                                   .arguments_at = call->arguments_at,
                                    .is_kernels = call->is_kernels,
                                    .is_untimed = call->is_untimed};
         stack->has_untimed |= call->is_untimed;

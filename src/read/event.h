@@ -36,6 +36,7 @@ enum event_flag {
      * for an entry.
      */
     EVENT_AT_CHECKPOINT = 1024,
+    EVENT_HAS_VALUES = 2048, /* see call_values.h */
 };
 
 /* A signal handler has the flag of a hard interrupt. */

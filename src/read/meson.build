@@ -1,4 +1,5 @@
 tool_sources += files(
+  'call_values.c',
   'calls.c',
   'caveats.c',
   'census.c',
@@ -47,6 +48,7 @@ tool_sources += files(
   'results.c',
   'shared_code.c',
   'short_labels.c',
+  'signatures.c',
   'span_names.c',
   'steps.c',
   'stream.c',

@@ -17,6 +17,7 @@ struct held_entry {
     struct event event;
     uint32_t id;
     uint32_t tid;
+    uint32_t arguments_at; /* the call is open for as long as it is held, so its stack has its arguments */
 };
 
 /* What -e needs to know of a thread. */
@@ -93,6 +94,12 @@ static bool pass_function(const struct narrowing *narrowing, struct narrowed_thr
     return true;
 }
 
+static struct held_entry hold_entry(const struct event *event)
+{
+    return (struct held_entry){*event, event->task->id, event->task->tid,
+                               thread_of(event)->shown_arguments_at};
+}
+
 /* Gives a held entry its task, in `then`, which must outlive the use of the entry. */
 static struct event *revive_entry(struct held_entry *held, const struct thread_state *now,
                                   struct thread_state *then)
@@ -100,6 +107,8 @@ static struct event *revive_entry(struct held_entry *held, const struct thread_s
     *then = *now;
     then->task.id = held->id;
     then->task.tid = held->tid;
+    then->shown = (struct value_records){0};
+    then->shown_arguments_at = held->arguments_at;
     held->event.task = &then->task;
     return &held->event;
 }
@@ -119,7 +128,7 @@ static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *s
     if (event->kind > EVENT_CALL)
         return false;
     if (event->kind == EVENT_ENTRY) {
-        ARRAY_PUSH(state->held, (struct held_entry){*event, event->task->id, event->task->tid});
+        ARRAY_PUSH(state->held, hold_entry(event));
         return false;
     }
     bool own_entry_is_held =
@@ -187,7 +196,7 @@ static bool pass_event(struct narrowing *narrowing, struct narrowed_thread *stat
     if (event->kind != EVENT_RECORD) {
         context->keeps_stack = false;
         if (event->kind == EVENT_ENTRY)
-            ARRAY_PUSH(context->held, (struct held_entry){*event, event->task->id, event->task->tid});
+            ARRAY_PUSH(context->held, hold_entry(event));
         return event->kind == EVENT_EXIT && pass_exit_of_event(context, event);
     }
     if (!is_chosen_record(narrowing, context, event))

@@ -19,6 +19,8 @@ struct plain_batch {
     struct plain_frame frames[PLAIN_MOST_OPEN + 1];
     size_t open;
     uint32_t time;
+    uint32_t
+        carried; /* the step of a record of values that has been passed over, which belongs to the next */
     uint32_t overhead; /* paid since the batch began */
     size_t count;
     struct plain_call calls[PLAIN_BATCH_CALLS];
@@ -46,12 +48,23 @@ static size_t safe_records(const struct column_decoder *columns)
     return min_u64(cursor_left(&columns->ops), cursor_left(&columns->steps)) / VARINT_BYTES;
 }
 
+/* Passes over the next payload if it is that of a record of values, for which the sink has no use. */
+ALWAYS_INLINE bool skip_values(struct cursor *payloads)
+{
+    if (cursor_left(payloads) < sizeof(struct sized_record) ||
+        !(value_record_head(payloads->at).type & SIZED_VALUES) ||
+        value_record_bytes(payloads->at) > cursor_left(payloads))
+        return false;
+    payloads->at += value_record_bytes(payloads->at);
+    return true;
+}
+
 /*
  * Takes up to `most` records, and returns whether it took them all. Each charges the innermost call for the
  * time since the last record, as overhead_charge() would.
  */
-static bool pair(struct plain_batch *batch, size_t most, struct thread_state *thread, struct stream *stream,
-                 uint32_t limit)
+ALWAYS_INLINE bool pair(struct plain_batch *batch, size_t most, struct thread_state *thread,
+                        struct stream *stream, uint32_t limit, bool has_values)
 {
     const struct call_cost cost = thread->costs ? thread->costs[LEVEL_TIMED] : (struct call_cost){0};
     const int64_t most_debt = (int64_t)thread->most_debt;
@@ -64,19 +77,28 @@ static bool pair(struct plain_batch *batch, size_t most, struct thread_state *th
     int64_t debt = thread->costs ? (int64_t)thread->stack.ledger.debt : 0;
     uint32_t overhead = batch->overhead;
     uint32_t time = batch->time;
+    uint32_t carried = has_values ? batch->carried : 0;
     for (; most; most--) {
         const uint8_t *next_step = steps;
         const uint8_t *next_op = ops;
         uint32_t step = take_varint(&next_step);
         uint32_t op = take_varint(&next_op);
-        if (UNLIKELY(step > limit - time))
+        if (UNLIKELY(step > limit - time - carried))
             break;
+        step += carried;
         uint32_t id = op - OP_FIRST_ENTRY;
         bool is_exit = op == OP_EXIT;
         if (UNLIKELY(is_exit ? top == batch->frames
                              : id > 2 * FUNCTION_ID_MASK || (id & doubles_ids) ||
-                                   top == batch->frames + PLAIN_MOST_OPEN))
-            break;
+                                   top == batch->frames + PLAIN_MOST_OPEN)) {
+            if (!has_values || op != OP_SIZED || !skip_values(&stream->columns.payloads))
+                break;
+            steps = next_step;
+            ops = next_op;
+            carried = step;
+            continue;
+        }
+        carried = 0;
         steps = next_step;
         ops = next_op;
         time += step;
@@ -111,6 +133,7 @@ static bool pair(struct plain_batch *batch, size_t most, struct thread_state *th
     batch->count = (size_t)(call - batch->calls);
     batch->overhead = overhead;
     batch->time = time;
+    batch->carried = carried;
     return !most;
 }
 
@@ -161,13 +184,15 @@ void plain_calls_take(struct calls *calls, struct thread_state *thread, struct s
     batch.frames[0] = (struct plain_frame){.entered = batch.time};
     batch.frames[1] = (struct plain_frame){.function = stream->head.function, .entered = batch.time};
     batch.open = 1;
-    batch.count = batch.overhead = 0;
+    batch.count = batch.overhead = batch.carried = 0;
 
     uint32_t limit =
         (uint32_t)max_u64(min_u64(excess_over(calls->horizon, run_start), RECORD_TIME_MASK), batch.time);
     for (size_t most; (most = min_u64(safe_records(&stream->columns), PLAIN_BATCH_CALLS - batch.count));)
-        if (!pair(&batch, most, thread, stream, limit))
+        if (!(stream->has_had_values ? pair(&batch, most, thread, stream, limit, true)
+                                     : pair(&batch, most, thread, stream, limit, false)))
             break;
+    stream->columns.low_time += batch.carried;
     hand_over(&batch, calls, thread, run_start);
     calls->sink->take_plain(calls->sink, thread, batch.calls, batch.count);
     stream_advance(stream);

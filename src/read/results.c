@@ -32,25 +32,16 @@ bool results_read(struct symbols *symbols, const struct event *event, struct cal
     return true;
 }
 
-static void say_of(const struct symbols *symbols, uint32_t function, const char *before, const char *after,
-                   caveat_callback *say)
-{
-    struct function_name name;
-    if (!function || !symbols_name(symbols, function, &name))
-        return;
-    AUTO_FREE char *sentence = string_format("%s, such as that of %s, %s", before, name.text, after);
-    say(sentence);
-}
-
 void results_say_caveats(const struct symbols *symbols, caveat_callback *say)
 {
-    say_of(symbols, symbols->omitted_result, "some results",
-           "are left out, since they are not integers, the optimiser may have dropped them, or functions "
-           "share their code; "
-           "--probe 'r FUNCTION $retval' fetches a float or a double",
-           say);
-    say_of(symbols, symbols->untyped_result, "results without debug information",
-           "are all of %" RESULT_REGISTER_NAME
-           ", even if the function returns a double or nothing; build with -g",
-           say);
+    caveat_say_of_function(
+        symbols, symbols->omitted_result, "some results",
+        "are left out, since they are not integers, the optimiser may have dropped them, or functions "
+        "share their code; "
+        "--probe 'r FUNCTION $retval' fetches a float or a double",
+        say);
+    caveat_say_of_function(symbols, symbols->untyped_result, "results without debug information",
+                           "are all of %" RESULT_REGISTER_NAME
+                           ", even if the function returns a double or nothing; build with -g",
+                           say);
 }

@@ -43,6 +43,7 @@ static bool next_piece(struct stream *stream)
     if (stream->columns.ops.failed || stream->columns.steps.failed || stream->columns.payloads.failed)
         source_note_damage(source, stream->piece_offset);
     stream->columns = (struct column_decoder){0};
+    stream->head.has_values = false;
 
     for (struct stream_piece piece; read_piece(stream, &piece);) {
         if (stream->trace->before_each_piece)
@@ -66,6 +67,14 @@ static bool next_piece(struct stream *stream)
     return false;
 }
 
+static void take_values(struct stream *stream, const uint8_t *record, uint16_t type)
+{
+    if (!stream->head.has_values)
+        stream->values = (struct value_records){0};
+    *(type & VALUES_OF_RESULT ? &stream->values.result : &stream->values.arguments) = record;
+    stream->head.has_values = stream->has_had_values = true;
+}
+
 /* Returns whether it is an event. */
 static bool take_sized(struct stream *stream)
 {
@@ -75,9 +84,15 @@ static bool take_sized(struct stream *stream)
     const uint8_t *bytes = cursor_take(payloads, sized.payload_bytes);
     if (!bytes || payloads->failed)
         return false;
+    if (sized.type & SIZED_VALUES) {
+        take_values(stream, bytes - sizeof sized, sized.type);
+        return false;
+    }
+    stream->head.has_values = false;
     if (sized.type != SIZED_SYNC) {
-        stream->head = (struct raw_record){stream_time(stream), sized.payload_bytes,     bytes, sized.type,
-                                           RAW_EVENT,           stream->head.starts_run, false};
+        stream->head = (struct raw_record){
+            stream_time(stream), sized.payload_bytes, bytes,
+            sized.type,          RAW_EVENT,           .starts_run = stream->head.starts_run};
         return true;
     }
     struct cursor payload = cursor_over(bytes, sized.payload_bytes);
@@ -113,14 +128,18 @@ static bool take(struct stream *stream, uint32_t op)
             stream->waited = wide.value;
             return false;
         }
+        /* A cut puts its mark between a result and its exit. */
+        if (wide_type_of(wide) == WIDE_NOTHING && stream->head.has_values)
+            return false;
         stream->head.time = stream_time(stream);
-        stream->head.type = (uint16_t)wide_type_of(wide);
+        stream->head.type = (uint8_t)wide_type_of(wide);
         stream->head.is_untimed = wide.function_and_type & RECORD_UNTIMED;
         stream->head.function = wide.function_and_type & FUNCTION_ID_MASK;
         stream->head.value = wide.value;
     } else {
         stream_take_short(stream, op);
     }
+    stream->head.has_values &= !stream->is_passing && stream->in_run;
     if (stream->is_passing)
         return false;
     /* Without its sync record, nobody knows whose record this is. */
@@ -153,6 +172,7 @@ uint64_t stream_records_taken(const struct stream *stream)
     for (bool is_record = rest.head.type != RAW_NONE;;
          is_record = take(&rest, columns_next_op(&rest.columns))) {
         left += is_record && wide_is_counted(rest.head.type);
+        rest.head.has_values &= !is_record;
         if (!cursor_left(&rest.columns.ops))
             return excess_over(stream->accounted, left);
     }

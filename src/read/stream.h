@@ -1,11 +1,13 @@
-/* Decodes one stream of a trace, a record at a time. A sync record is folded into the record after it. */
+/* Decodes one stream of a trace, a record at a time. Sync records and records of values are folded into the
+ * record after them. */
 #pragma once
 
 #include "format/columns.h"
 #include "read/index/plan.h"
+#include "read/value_records.h"
 
 enum {
-    RAW_ENTRY = UINT8_MAX + 1, /* above every enum wide_type */
+    RAW_ENTRY = 128, /* above every enum wide_type */
     RAW_EXIT,
     RAW_EVENT, /* `function` is its id, and `value` the size of its fields */
     RAW_NONE,  /* the stream has ended */
@@ -16,14 +18,16 @@ struct raw_record {
     uint64_t value;
     const uint8_t *fields; /* valid until the stream advances */
     uint32_t function;
-    uint16_t type;   /* a RAW_ value, or an enum wide_type */
-    bool starts_run; /* the stream's `sync` and `lost` belong to it */
+    uint8_t type;    /* a RAW_ value, or an enum wide_type */
     bool is_untimed; /* for RAW_ENTRY and wide records: it has RECORD_UNTIMED */
+    bool starts_run; /* the stream's `sync` and `lost` belong to it */
+    bool has_values; /* so do the stream's `values` */
 };
 
 struct stream {
     struct raw_record head;
     struct column_decoder columns;
+    struct value_records values; /* valid until the stream advances */
     struct sync_payload sync;
     union stack_name stack; /* of the run; 0 if it names none */
     uint16_t context;       /* of the run, with SYNC_HAS_CONTEXT; else 0 */
@@ -39,6 +43,7 @@ struct stream {
     const struct stream_plan *plan; /* NULL if all is read */
     size_t plan_at;
     bool is_passing; /* over a run that the plan does not want */
+    bool has_had_values;
     bool has_passed; /* over records just before this run */
     uint32_t number;
     uint64_t pieces_read; /* or passed over */
@@ -73,7 +78,7 @@ ALWAYS_INLINE void stream_take_short(struct stream *stream, uint32_t op)
 /* Replaces the head with the next record. */
 ALWAYS_INLINE void stream_advance(struct stream *stream)
 {
-    stream->head.starts_run = false;
+    stream->head.starts_run = stream->head.has_values = false;
     if (UNLIKELY(!cursor_left(&stream->columns.ops))) {
         stream_refill(stream);
         return;

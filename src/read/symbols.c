@@ -160,6 +160,8 @@ int symbols_add(struct symbols *symbols, void *entries, size_t size)
             sound &= add_event(symbols, payload);
         else if (type == CATALOG_RESULTS)
             sound &= add_results(symbols, payload);
+        else if (type == CATALOG_SIGNATURES)
+            sound &= signatures_add(&symbols->signatures, payload);
         else if (type == CATALOG_STEPS || type == CATALOG_DROPS)
             sound &= steps_add(&symbols->steps, type, payload);
         else if (type == CATALOG_PASSED_OVER)
@@ -234,6 +236,7 @@ void symbols_deinit(struct symbols *symbols)
     free(symbols->notes.items);
     steps_deinit(&symbols->steps);
     free(symbols->results.items);
+    signatures_deinit(&symbols->signatures);
     free(symbols->passed_over.items);
     free(symbols->crashes.items);
     if (symbols->finder)

@@ -7,6 +7,7 @@
 #include "event/builtin_events.h"
 #include "event/print/printing.h"
 #include "read/places.h"
+#include "read/signatures.h"
 #include "read/steps.h"
 #include "shm/mapping.h"
 
@@ -68,6 +69,7 @@ struct symbols {
     /* The first function whose result results_read() left out, and the first whose type it did not know. */
     uint32_t omitted_result;
     uint32_t untyped_result;
+    struct signatures signatures;
     ARRAY(struct event_type) events;
     struct id_map event_places;
     struct places places;
@@ -99,6 +101,11 @@ static inline struct event_type *symbols_event(const struct symbols *symbols, ui
 
 /* 0 if the trail does not have it. */
 uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event event);
+
+static inline bool symbols_have_signatures(const struct symbols *symbols)
+{
+    return symbols->signatures.tables.count;
+}
 
 /* Points to an enum result_type, unless the catalog is damaged. NULL if the module has no result types. */
 const uint8_t *symbols_result_type(const struct symbols *symbols, uint32_t function);

@@ -33,6 +33,7 @@ void threads_end_stack(struct calls *calls, struct thread_state *thread)
     calls->sink->take(calls->sink, &(struct event){.kind = EVENT_THREAD_END, .task = &thread->task});
     ARRAY_PUSH(calls->free_indexes, thread->stack.index);
     free(thread->stack.open.items);
+    free(thread->stack.arguments.items);
     free(thread->stack.slow_callees.items);
 }
 

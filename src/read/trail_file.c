@@ -40,6 +40,7 @@ struct file_stream_reader {
     uint32_t stream;
     uint64_t next;
     ARRAY(uint8_t) columns;
+    ARRAY(uint8_t) expanded;
 };
 
 struct chunk_survey {
@@ -90,8 +91,14 @@ static bool next_piece(struct piece_reader *base, struct stream_piece *piece)
         return true;
     ARRAY_RESERVE(reader->columns, header.raw_bytes + 1U);
     piece->size = header.raw_bytes;
-    if (chunk_unpack(&reader->chunks, chunk->offset, &header, reader->columns.items) == 0)
-        piece->columns = reader->columns.items;
+    if (chunk_unpack(&reader->chunks, chunk->offset, &header, reader->columns.items) < 0)
+        return true;
+    piece->columns = reader->columns.items;
+    if (columns_are_packed(piece->columns, piece->size)) {
+        ARRAY_RESERVE(reader->expanded, COLUMNS_MAX_BYTES);
+        piece->size = (uint32_t)columns_expand(piece->columns, piece->size, reader->expanded.items);
+        piece->columns = piece->size ? reader->expanded.items : NULL;
+    }
     return true;
 }
 
@@ -105,6 +112,7 @@ static void close_stream(struct piece_reader *base)
     struct file_stream_reader *reader = (struct file_stream_reader *)base;
     chunk_reader_deinit(&reader->chunks);
     free(reader->columns.items);
+    free(reader->expanded.items);
     free(reader);
 }
 

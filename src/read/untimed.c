@@ -43,7 +43,8 @@ void untimed_learn(struct calls *calls, struct thread_state *thread, const struc
         sample->untimed_calls++;
         return;
     }
-    if (event->flags || (call && (call->seen_until || call->entry.time < calls->learning_since)))
+    if ((event->flags & ~EVENT_HAS_VALUES) ||
+        (call && (call->seen_until || call->entry.time < calls->learning_since)))
         return;
     /* Half of each of its two reads of the clock lies within a timed call, and an untimed one has neither. */
     double self = (double)excess_over(duration, (call ? call->callee_time : 0) + calls->trace->clock_cost);

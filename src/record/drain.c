@@ -106,6 +106,7 @@ static void save_piece(struct worker *worker, struct chunk_header header, uint32
     uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
     struct record_counts counts;
     worker->encoder.outline = &worker->outline;
+    worker->encoder.packs_values = true;
     size_t size = columns_encode(&worker->encoder, worker->piece.bytes, worker->piece.size, &counts);
     struct cursor outline = outline_finish(&worker->outline);
     chunk_pack(&worker->packer, choose_packing(worker, stream), header, worker->encoder.out, size);

@@ -26,6 +26,28 @@
  */
 #define RECORD_UNTIMED 0x80000000
 
+/*
+ * A sized record whose type has the first of these bits is a *record of values*. It holds a call's arguments
+ * or its result, is not counted, and comes just before the record of the call's entry or end, with the same
+ * time and in the same commit. Its payload has these parts, in this order:
+ *
+ *   the gaps (4 bytes) | the return address (8 bytes) | what the function's signature says (shm/signature.h)
+ */
+#define SIZED_VALUES 0x8000
+#define VALUES_OF_RESULT 0x4000
+#define VALUES_HAVE_CALLER 0x2000
+#define VALUES_HAVE_GAPS 0x1000
+#define VALUES_MAX_BYTES 504 /* of the whole record, with its head */
+/*
+ * The type's *tag* is a hash that tells which signature the values follow, or 0 for none. A result that is in
+ * one register has these bits for a tag instead, and the payload is that register.
+ */
+#define VALUES_TAG_MASK 0xfff
+#define FIRST_VALUES_TAG 16
+#define RESULT_TAG_WORD 1
+#define RESULT_TAG_VECTOR 2
+#define RESULT_TAG_NARROW 4 /* only the lower half has been kept */
+
 #ifndef __ASSEMBLER__
 
 #include "base/base.h"
@@ -104,7 +126,8 @@ static inline uint32_t span_depth(uint64_t span)
     return span & (SPAN_INHERITED - 1);
 }
 
-/* Any other type is an event's id. An event's head and struct sized_record replace its common fields. */
+/* Any other type below SIZED_VALUES is an event's id. An event's head and struct sized_record replace its
+ * common fields. */
 enum sized_type {
     SIZED_SYNC, /* not counted as a record */
 };
@@ -120,6 +143,11 @@ struct sized_record {
     uint16_t type;
     uint16_t payload_bytes; /* a multiple of 4 */
 };
+
+static inline bool sized_is_counted(uint32_t type)
+{
+    return type != SIZED_SYNC && !(type & SIZED_VALUES);
+}
 
 #define STACK_RECORD_FRAMES 128
 

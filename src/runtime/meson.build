@@ -103,4 +103,6 @@ runtime_sources += files(
   'unwind/rule_index.c',
   'unwind/stack_records.c',
   'unwind/walk.c',
+  'values/plans.c',
+  'values/record.c',
 )

@@ -23,6 +23,7 @@ enum catalog_type {
     CATALOG_RESULTS,     /* struct catalog_results, then a byte with an enum result_type for each function */
     CATALOG_STEPS,       /* struct catalog_steps, then its steps */
     CATALOG_PLACES, /* only in files: struct catalog_places, its places, then strings that end in two NULs */
+    CATALOG_SIGNATURES, /* see signature.h */
 };
 
 struct catalog_entry {

@@ -16,6 +16,7 @@ enum claim {
     CLAIM_PIPE,
     CLAIM_TRACER,
     CLAIM_EVENT_COLLECTOR,
+    CLAIM_SIGNATURE_COLLECTOR,
     CLAIM_COUNTERS, /* by "ftrail stat -a"; its pid in the header is only for messages */
     CLAIM_COUNT,
 };

@@ -6,6 +6,7 @@
 
 #include "shm/max_latency.h"
 #include "shm/settings.h"
+#include "shm/signature.h"
 
 #define INSTANCE_LIMIT 8
 #define TOP_INSTANCE 0
@@ -26,6 +27,7 @@ union buffer_choice {
 enum collector_kind {
     COLLECTOR_OF_TRACER, /* the current tracer's own collector */
     COLLECTOR_OF_EVENTS, /* the scheduler's events, and the kernel's */
+    COLLECTOR_OF_SIGNATURES,
     COLLECTOR_KINDS,
 };
 
@@ -78,6 +80,8 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     uint64_t swapped_at;
     uint32_t switches;
     uint64_t switch_log[SWITCH_LOG_ENTRIES]; /* the time << 1 | the new tracing_on */
+
+    struct signature_requests signature_requests;
 
     /* Only the tools use the rest. */
     _Alignas(64) uint64_t dropped_seen; /* how many drops, in all, the last reader has taken */

@@ -116,7 +116,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
 #define COUNTER_ROWS 32
 typedef uint64_t counter_row[EVENT_ID_LIMIT];
 
-#define TRAIL_SETTINGS_BYTES (800 * KB)
+#define TRAIL_SETTINGS_BYTES (864 * KB)
 #define TRAIL_CALL_COUNTERS_BYTES (16 * MB + 64 * KB)
 #define TRAIL_SHADOW_STACKS_OFFSET (512 * KB)
 #define TRAIL_SETTINGS_OFFSET (TRAIL_SHADOW_STACKS_OFFSET + SHADOW_STACK_COUNT * SHADOW_STACK_BYTES)

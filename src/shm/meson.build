@@ -8,6 +8,7 @@ shared_sources += files(
   'pid_lists.c',
   'registry.c',
   'settings.c',
+  'signature.c',
   'span_table.c',
   'untraced.c',
 )

@@ -69,6 +69,7 @@ enum glob_list {
     GLOBS_GRAPH_NOTRACE,
     GLOBS_STACK_FILTER,
     GLOBS_UNTIMED,
+    GLOBS_ARGUMENTS,
     GLOB_LIST_COUNT,
 };
 
@@ -211,6 +212,35 @@ static inline bool settings_allow_untimed(const struct settings *settings)
     return (settings_ask_for_untimed(settings) || settings->budget) && !settings_time_every_call(settings);
 }
 
+/* Whether calls are recorded one by one, each with its caller. */
+static inline bool settings_list_calls(const struct settings *settings)
+{
+    return settings->tracer.calls == CALLS_AS_LIST || settings->tracer.calls == CALLS_WITHIN_HOLDS;
+}
+
+static inline bool settings_record_all_arguments(const struct settings *settings)
+{
+    return (settings->tracer.calls == CALLS_AS_GRAPH && (settings->options & OPTION_GRAPH_ARGS)) ||
+           (settings_list_calls(settings) && (settings->options & OPTION_FUNC_ARGS));
+}
+
+/* Whether any function's arguments are recorded. */
+static inline bool settings_record_arguments(const struct settings *settings)
+{
+    return settings_record_all_arguments(settings) ||
+           (settings->tracer.calls != CALLS_NOT_RECORDED && settings->globs[GLOBS_ARGUMENTS][0]);
+}
+
+static inline bool settings_record_callers(const struct settings *settings)
+{
+    return settings->tracer.calls == CALLS_AS_GRAPH && (settings->options & OPTION_GRAPH_RETADDR);
+}
+
+static inline bool settings_record_values(const struct settings *settings)
+{
+    return settings_record_arguments(settings) || settings_record_callers(settings);
+}
+
 /* A count can stand in for records only where each call would have had them. */
 static inline bool settings_allow_counted(const struct settings *settings)
 {
@@ -229,7 +259,8 @@ static inline bool settings_must_be_primary(const struct settings *settings)
 {
     return settings_hook_functions(settings) &&
            (settings->tracer.calls == CALLS_WITHIN_HOLDS || settings->profiling ||
-            (settings->function_triggers & TIMING_TRIGGERS) || settings->budget);
+            (settings->function_triggers & TIMING_TRIGGERS) || settings->budget ||
+            settings_record_values(settings));
 }
 
 static inline uint64_t settings_triggers(const struct settings *settings)

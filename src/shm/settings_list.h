@@ -106,6 +106,7 @@ SETTING(char[GLOB_LIST_COUNT][GLOB_LIST_BYTES], globs, WITH(.text_bytes = GLOB_L
     HANDLED_FILE("set_ftrace_filter", read_globs, write_globs, "trace these functions alone; NAME:ACTION[:COUNT] is a trigger", FILE_IS_LIST, GLOBS_FILTER)
     HANDLED_FILE("set_ftrace_notrace", read_globs, write_globs, "never trace these functions", FILE_IS_LIST, GLOBS_NOTRACE)
     HANDLED_FILE("set_ftrace_untimed", read_globs, write_globs, "graph these functions without reading the clock", FILE_IS_LIST, GLOBS_UNTIMED)
+    HANDLED_FILE("set_ftrace_args", read_globs, write_globs, "record the arguments and results of these functions", FILE_IS_LIST, GLOBS_ARGUMENTS)
     HANDLED_FILE("set_graph_function", read_globs, write_globs, "graph only these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_FUNCTION)
     HANDLED_FILE("set_graph_notrace", read_globs, write_globs, "leave out these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_NOTRACE)
     HANDLED_FILE("stack_trace_filter", read_globs, write_globs, "look at the stack in these functions alone", FILE_TOP_ONLY | FILE_IS_LIST, GLOBS_STACK_FILTER))

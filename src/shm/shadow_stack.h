@@ -40,6 +40,18 @@ enum frame_inference {
     FRAME_IS_SECONDARY = 128, /* only a secondary instance wants it (runtime/hooks/secondary.h) */
 };
 
+/* How the call's result is to be recorded. These share the byte of enum frame_inference. */
+#define FRAME_RESULT_SHIFT 4
+#define FRAME_RESULT_MASK (7 << FRAME_RESULT_SHIFT)
+
+enum frame_result {
+    FRAME_RESULT_IN_WORD = RESULT_TAG_WORD << FRAME_RESULT_SHIFT,
+    FRAME_RESULT_IN_VECTOR = RESULT_TAG_VECTOR << FRAME_RESULT_SHIFT,
+    FRAME_RESULT_IS_NARROW = RESULT_TAG_NARROW << FRAME_RESULT_SHIFT,
+    /* With neither register, that bit says that it takes more than one register, or memory. */
+    FRAME_RESULT_IS_FETCHED = FRAME_RESULT_IS_NARROW,
+};
+
 struct frame {
     uint64_t stack_pointer; /* where its return address lies */
     uint64_t entered;
@@ -47,7 +59,7 @@ struct frame {
     uint32_t function;
     uint16_t flags;
     uint8_t tail_calls; /* how many frames below this one share its return address */
-    uint8_t inference;  /* enum frame_inference */
+    uint8_t inference;  /* enum frame_inference, and enum frame_result */
 };
 
 struct shadow_stack_head {

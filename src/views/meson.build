@@ -1,4 +1,5 @@
 tool_sources += files(
+  'call_text.c',
   'escape.c',
   'event_fields.c',
   'export/flamegraph.c',

@@ -6,9 +6,10 @@
 
 #include <string.h>
 
-/* More than the longest line: two escaped names or an event's text, the deepest indentation and the columns.
+/* More than the longest line: two escaped names and a call's values, or an event's text; the deepest
+ * indentation and the columns.
  */
-#define OUTPUT_LINE_MAX (64 * KB)
+#define OUTPUT_LINE_MAX (80 * KB)
 #define OUTPUT_BATCH (192 * KB)
 
 struct output {

@@ -46,27 +46,35 @@ static long disturbances;
 static bool helper_is_busy;
 static bool is_over;
 
-LEAF(leaf)
-LEAF(tail_callee)
-LEAF(intruder_leaf)
+/* The values are those that ../arguments/check.awk expects. */
+#define TRIPLING(name)                                                                                       \
+    TRACED long name(long n, double twice)                                                                   \
+    {                                                                                                        \
+        WORK();                                                                                              \
+        return n + (long)twice;                                                                              \
+    }
 
-TRACED void tail_caller(void)
+TRIPLING(leaf)
+TRIPLING(tail_callee)
+TRIPLING(intruder_leaf)
+
+TRACED long tail_caller(long n)
 {
-    tail_callee();
+    return tail_callee(n, 2.0 * (double)n);
 }
 
-TRACED void branch(void)
+TRACED void branch(long n, long twice)
 {
-    leaf();
+    leaf(n, (double)twice);
     /* The text's length varies, so that a sub-buffer may end at any of a turn's records. */
     trace_mark(turn, "number %ld text %s", turns, &"abcdefghijklmnopqrstuvwxyz"[turns % 23]);
-    tail_caller();
+    tail_caller(n);
     WORK();
 }
 
-TRACED void outermost(void)
+TRACED void outermost(long n)
 {
-    branch();
+    branch(n, 2 * n);
     turns++;
 }
 
@@ -76,9 +84,9 @@ TRACED void slow(void)
     WORK();
 }
 
-TRACED void intruder(void)
+TRACED void intruder(long n)
 {
-    intruder_leaf();
+    intruder_leaf(n, 2.0 * (double)n);
     trace_mark(intrusion, "number %ld", disturbances);
     WORK();
 }
@@ -103,7 +111,7 @@ UNTRACED static void arm(uint32_t countdown)
 UNTRACED static void intrude(void)
 {
     arm_point(target, 0);
-    intruder();
+    intruder(-disturbances);
     SET(disturbances, disturbances + 1);
 }
 
@@ -176,7 +184,7 @@ UNTRACED static bool take_turn(uint32_t countdown)
 {
     long before = GET(disturbances);
     arm(countdown);
-    outermost();
+    outermost(turns);
     arm(0);
     /* A thread that is preempted in a restartable sequence goes on without waiting to be released. */
     while (is_waiting() || GET(helper_is_busy))

@@ -89,8 +89,51 @@ TEST(columns_are_those_of_the_plain_encoder)
     }
 }
 
+/* Records of values among others, of a few types, with words that change much, little or not at all. */
+static size_t make_values(uint32_t *words, size_t room)
+{
+    uint32_t *at = words;
+    while (at + 2 + 2L * PACKED_MOST_WORDS < words + room) {
+        uint32_t count = random_below(random_below(4) ? 6 : 2 * PACKED_MOST_WORDS);
+        uint32_t type =
+            (random_below(8) ? SIZED_VALUES : FIRST_EVENT_ID) + random_below(random_below(2) ? 3 : 1000);
+        at = encode_sized(at, (uint64_t)(at - words), (uint16_t)type, count * sizeof *at);
+        for (; count; count--)
+            *at++ =
+                0x12345678U * count + random_below(1U << 8 * random_below(4)) * (1 + 999 * random_below(2));
+        at = random_below(2) ? encode_exit(at, (uint64_t)(at - words)) : at;
+    }
+    return (size_t)(at - words) * sizeof *at;
+}
+
+TEST(packed_values_expand_to_the_plain_columns)
+{
+    static struct column_encoder plain;
+    static struct column_encoder packing = {.packs_values = true};
+    static uint32_t words[SUB_BUFFER_MAX_BYTES / sizeof(uint32_t)];
+    static uint8_t expanded[COLUMNS_MAX_BYTES];
+    for (int round = 0; round < 300; round++) {
+        size_t size = make_values(words, round % 30 ? 400 : COUNT_OF(words));
+        struct record_counts counts;
+        size_t plain_bytes = columns_encode(&plain, (uint8_t *)words, size, &counts);
+        size_t packed_bytes = columns_encode(&packing, (uint8_t *)words, size, &counts);
+        assert_true(columns_are_packed(packing.out, packed_bytes) &&
+                    !columns_are_packed(plain.out, plain_bytes));
+        uint8_t *packed = memcpy(malloc(packed_bytes), packing.out, packed_bytes);
+        assert_int_equal(columns_expand(packed, packed_bytes, expanded), plain_bytes);
+        assert_true(memcmp(expanded, plain.out, plain_bytes) == 0);
+        /* Damage may give other values, but no access outside the buffers. */
+        for (int damage = 0; damage < 20; damage++) {
+            packed[packed_bytes - 1 - random_below((uint32_t)packed_bytes)] = (uint8_t)random_below(256);
+            assert_true(columns_expand(packed, packed_bytes, expanded) <= sizeof expanded);
+        }
+        free(packed);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(columns_are_those_of_the_plain_encoder)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(columns_are_those_of_the_plain_encoder),
+                                       cmocka_unit_test(packed_values_expand_to_the_plain_columns)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

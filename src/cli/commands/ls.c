@@ -49,7 +49,8 @@ const struct command ls_command = {
     .help = "usage: ftrail ls\n"
             "\n"
             "Lists your live trails, the shared memory that each holds, how many processes are in it, and\n"
-            "the processes that record for it: hwlat, and the collector of sched and kernel events.\n"
+            "the processes that record for it: hwlat, the collector of sched and kernel events, and\n"
+            "the one that reads the types of arguments.\n"
             "\n"
             "example: ftrail ls\n",
 };

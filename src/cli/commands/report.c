@@ -133,7 +133,8 @@ const struct command report_command = {
             "                      latency-format record-tgid sym-addr sym-offset\n"
             "options of record:    markers, move-code, overwrite, patch-exits, trace_printk,\n"
             "                      graph-time (on); event-fork, function-fork, userstacktrace,\n"
-            "                      func_stack_trace, funcgraph-retval, kernel-all-tasks, kernel-graph,\n"
+            "                      func-args, func_stack_trace, funcgraph-args, funcgraph-retaddr,\n"
+            "                      funcgraph-retval, kernel-all-tasks, kernel-graph,\n"
             "                      libcalls, light, prefault, stacktrace (off)\n"
             "\n"
             "example: ftrail report -O funcgraph-proc --function parse --from 2ms\n",

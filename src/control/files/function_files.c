@@ -88,7 +88,8 @@ int read_globs(const struct file_request *request)
     enum glob_list list = request->place.file->variant;
     if (!print_selection(control_catalog(request->control), request->control->settings->globs[list],
                          request->out))
-        fputs(list == GLOBS_NOTRACE || list == GLOBS_GRAPH_NOTRACE || list == GLOBS_UNTIMED
+        fputs(list == GLOBS_NOTRACE || list == GLOBS_GRAPH_NOTRACE || list == GLOBS_UNTIMED ||
+                      list == GLOBS_ARGUMENTS
                   ? "#### no functions disabled ####\n"
                   : "#### all functions enabled ####\n",
               request->out);

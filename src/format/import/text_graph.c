@@ -14,7 +14,7 @@
 static const char *find_call(const char *text, bool *is_leaf)
 {
     for (const char *open = text; (open = strchr(open, '(')); open++) {
-        const char *close = open + 1 + strcspn(open + 1, "()");
+        const char *close = end_of_arguments(open);
         const char *mark = *close == ')' ? past_blanks(close + 1) : "";
         /* trace-cmd puts the caller before the brace. */
         if (strncmp(mark, "/* <-", strlen("/* <-")) == 0 && strstr(mark, "*/"))
@@ -84,7 +84,9 @@ static uint32_t name_after_brace(struct log *log, const char *text)
     const char *rest = inside;
     uint32_t name =
         take_word(&rest, "ret=") || take_word(&rest, "<unknown>") ? NO_NAME : take_function(log, &rest);
-    return !*past_blanks(rest) || take_word(&rest, "=") || take_word(&rest, "ret=") ? name : NO_NAME;
+    return !*past_blanks(rest) || take_word(&rest, "=") || take_word(&rest, "ret=") || take_word(&rest, "<-")
+               ? name
+               : NO_NAME;
 }
 
 static bool parse_body(struct text_parser *parser, const char *text, struct item item, bool has_bar)

@@ -62,6 +62,9 @@ bool take_timestamp(const char **text, uint64_t *value, bool *is_seconds);
 bool take_flags(const char **text, uint16_t *context);
 /* "NAME-TID", with or without blanks around it. */
 bool split_task(struct span text, struct span *name, uint32_t *tid);
+/* For the "(" after a function's name: the parenthesis that ends its arguments, or else the end of the text.
+ */
+const char *end_of_arguments(const char *open);
 /* A function, and its "[module]". Its offset and its address are passed over. NO_NAME if there is none. */
 uint32_t take_function(struct log *log, const char **text);
 /* The same, and `arguments` gets what the option func-args has put in parentheses after the function. */

@@ -134,7 +134,8 @@ static const char *end_before_arguments(const char *start, const char *end)
     const char *open = start;
     while (is_word_character(*open) || *open == '.' || *open == '+' || *open == '/')
         open++;
-    bool has_arguments = open > start && open < end && *open == '(' && open + strcspn(open, ")") == end - 1 &&
+    bool has_arguments = open > start && open < end && *open == '(' &&
+                         strchrnul(end_of_arguments(open), ')') == end - 1 &&
                          !span_is(span_between(start, open), "operator");
     return has_arguments ? open : end;
 }
@@ -151,6 +152,27 @@ static const char *past_source(const char *text)
     while (is_digit(digits[-1]))
         digits--;
     return *close && digits < close && digits[-1] == ':' ? close + 1 : text;
+}
+
+const char *end_of_arguments(const char *open)
+{
+    const char *at = open + 1;
+    while (is_word_character(*at))
+        at++;
+    if (*at != '=')
+        return open + 1 + strcspn(open + 1, "()");
+    /* A string may hold any character, so only what follows a quote tells that it is the last. */
+    unsigned depth = 0;
+    for (bool is_in_string = false; *at; at++) {
+        if (*at == '"')
+            is_in_string =
+                is_in_string ? !strchr(",)}", at[1]) && strncmp(at + 1, " [", 2) != 0 : at[-1] == '=';
+        else if (!is_in_string && *at == '(')
+            depth++;
+        else if (!is_in_string && *at == ')' && !depth--)
+            break;
+    }
+    return at;
 }
 
 uint32_t take_call(struct log *log, const char **text, struct span *arguments)
@@ -170,7 +192,7 @@ uint32_t take_call(struct log *log, const char **text, struct span *arguments)
     if (take_word(&address, "<") && address[strspn(address, "0123456789abcdef")] == '>')
         *text = strchr(address, '>') + 1;
     *text = past_source(*text);
-    const char *close = **text == '(' ? strchr(*text, ')') : NULL;
+    const char *close = **text == '(' ? strchr(end_of_arguments(*text), ')') : NULL;
     if (close) {
         *arguments = span_between(*text + 1, close);
         *text = close + 1;

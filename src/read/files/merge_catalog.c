@@ -1,5 +1,7 @@
 #include "read/files/merge_catalog.h"
 
+#include "shm/signature.h"
+
 #include <string.h>
 
 /* The head that follows an entry's header, in a copy of the entry. NULL if the entry is too short for it. */
@@ -119,6 +121,8 @@ static bool translate_entry(struct catalog_entry *entry, const struct translatio
     struct catalog_crash *crash = entry->type == CATALOG_CRASH ? HEAD_OF(struct catalog_crash, entry) : NULL;
     struct catalog_results *results =
         entry->type == CATALOG_RESULTS ? HEAD_OF(struct catalog_results, entry) : NULL;
+    struct catalog_signatures *signatures =
+        entry->type == CATALOG_SIGNATURES ? HEAD_OF(struct catalog_signatures, entry) : NULL;
     if (crash) {
         crash->pid = translate_pid(translation, crash->pid);
         crash->tid = translate_pid(translation, crash->tid);
@@ -126,6 +130,8 @@ static bool translate_entry(struct catalog_entry *entry, const struct translatio
     }
     if (results)
         return (results->first_function = translate_function(translation, results->first_function));
+    if (signatures)
+        return (signatures->first_function = translate_function(translation, signatures->first_function));
     if (entry->type == CATALOG_IMAGE)
         return translate_image(entry, translation);
     if (entry->type == CATALOG_STEPS || entry->type == CATALOG_DROPS)

@@ -48,7 +48,8 @@ static void add_settings(struct trace *trace, const struct merged_part *part)
     const struct trace *other = part->trace;
     trace->info.cpus = (uint32_t)max_u64(trace->info.cpus, other->info.cpus);
     info_set_options(&trace->info,
-                     info_options(&trace->info) | (info_options(&other->info) & OPTION_GRAPH_RETVAL));
+                     info_options(&trace->info) |
+                         (info_options(&other->info) & (OPTION_GRAPH_RETVAL | OPTION_GRAPH_RETADDR)));
     trace->info.max_graph_depth = (uint32_t)max_u64(trace->info.max_graph_depth, other->info.max_graph_depth);
     if (trace_is_graph(other))
         trace->info.thresh_ns = max_u64(trace->info.thresh_ns, other->info.thresh_ns);

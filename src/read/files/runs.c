@@ -2,6 +2,8 @@
 
 /* More than a run's start, a mark, and the op and the step of a record. */
 #define MOST_EXTRA_BYTES 256
+/* Values stay in the piece of the record that they belong to, and a result may follow the arguments. */
+#define MOST_BYTES_AFTER_VALUES (VALUES_MAX_BYTES + 2 * MOST_EXTRA_BYTES)
 
 void run_reader_init(struct run_reader *reader, struct trace *trace, uint32_t stream, uint64_t first,
                      uint64_t count)
@@ -131,5 +133,7 @@ void run_write_record(struct piece_builder *builder, const struct placed_record 
 bool run_has_room(const struct piece_builder *builder, const struct placed_record *record)
 {
     size_t fields = record->stored.kind == RECORD_SIZED ? record->stored.value : 0;
+    if (stored_is_values(&record->stored) && !builder->ends_with_values)
+        fields += MOST_BYTES_AFTER_VALUES;
     return piece_bytes(builder) + fields + MOST_EXTRA_BYTES <= (size_t)COLUMNS_MAX_BYTES;
 }

@@ -177,7 +177,8 @@ static bool next_piece(struct piece_reader *base, struct stream_piece *piece)
         if (!head->starts_run && !splice->is_adjacent && splice->plan->is_sparse)
             splice->lost = max_u64(splice->lost, 1);
         size_t bytes = piece_bytes(&splice->output);
-        if (bytes && (splice->lost || bytes >= USUAL_PIECE_BYTES || !run_has_room(&splice->output, head)))
+        bool is_large = bytes >= USUAL_PIECE_BYTES && !splice->output.ends_with_values;
+        if (bytes && (splice->lost || is_large || !run_has_room(&splice->output, head)))
             return give_piece(splice, piece);
         splice->at.number += splice->lost;
         splice->lost = 0;

@@ -66,6 +66,7 @@ void piece_add(struct piece_builder *builder, const struct stored_record *record
         (size_t)(varint_put(builder->steps.items + builder->steps.count, step) - builder->steps.items);
     builder->last_time = (uint32_t)record->time;
     builder->records += stored_is_counted(record);
+    builder->ends_with_values = stored_is_values(record);
 }
 
 struct stream_piece piece_finish(struct piece_builder *builder, uint64_t first_record)
@@ -83,5 +84,6 @@ struct stream_piece piece_finish(struct piece_builder *builder, uint64_t first_r
                                  .columns = builder->ops.items};
     builder->ops.count = builder->steps.count = builder->payloads.count = 0;
     builder->last_time = builder->records = 0;
+    builder->ends_with_values = false;
     return piece;
 }

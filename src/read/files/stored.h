@@ -38,7 +38,14 @@ static inline bool stored_is_sync(const struct stored_record *record)
 
 static inline bool stored_is_counted(const struct stored_record *record)
 {
-    return record->kind == RECORD_WIDE ? wide_is_counted(stored_wide_type(record)) : !stored_is_sync(record);
+    if (record->kind == RECORD_SIZED)
+        return sized_is_counted(record->word);
+    return record->kind != RECORD_WIDE || wide_is_counted(stored_wide_type(record));
+}
+
+static inline bool stored_is_values(const struct stored_record *record)
+{
+    return record->kind == RECORD_SIZED && (record->word & SIZED_VALUES);
 }
 
 /* Whether its value is a span. */
@@ -78,6 +85,7 @@ struct piece_builder {
     ARRAY(uint8_t) payloads;
     uint32_t last_time;
     uint32_t records;
+    bool ends_with_values; /* so the record that they belong to must go in the same piece */
 };
 
 void piece_builder_deinit(struct piece_builder *builder);

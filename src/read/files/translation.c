@@ -31,7 +31,7 @@ static uint16_t translate_event(const struct translation *translation, uint16_t 
     if (id < FIRST_EVENT_ID)
         return id;
     const struct id_map_cell *cell = id_map_find(&translation->events, id);
-    return cell ? (uint16_t)cell->value : UINT16_MAX;
+    return cell ? (uint16_t)cell->value : EVENT_ID_LIMIT;
 }
 
 void translate_stack(const struct translation *translation, struct shadow_stack *shadow)
@@ -95,7 +95,7 @@ static void translate_sized(const struct translation *translation, struct stored
         record->value = min_u64(record->value, sizeof fields->stack);
         record->fields = memcpy(fields, record->fields, record->value);
         fields->stack.function = translate_function(translation, fields->stack.function);
-    } else {
+    } else if (!stored_is_values(record)) {
         record->word = translate_event(translation, (uint16_t)record->word);
     }
 }

@@ -76,6 +76,7 @@ static void forget_identity(struct thread *thread)
     thread->id = 0;
     thread->shadow = NULL;
     thread->call_counts = NULL;
+    thread->kept_values = NULL;
     thread->untimed_left = 0;
     thread->bare_shadow.depth = 0;
     for (struct writer_state *writer = thread->writers; writer < thread->writers + INSTANCE_LIMIT; writer++)

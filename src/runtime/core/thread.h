@@ -62,6 +62,7 @@ struct thread {
     uintptr_t fast_start;
     size_t fast_bytes;
     uint64_t *call_counts; /* its own row of shm/call_counters.h; NULL until the slow path has found one */
+    struct kept_values *kept_values; /* likewise: that of its first frame (runtime/values/record.h) */
     /*
      * Tells each stored call from a later one with the same stack pointer: the low half of its return
      * address, or if its end is inferred, what arch_call_fingerprint() gave.

@@ -30,6 +30,7 @@
 #include "runtime/patch/state.h"
 #include "runtime/trail/state.h"
 #include "runtime/unwind/state.h"
+#include "runtime/values/state.h"
 #include "shm/attach_request.h"
 
 /* What all folders share. The assembly hooks address `runtime` by name. */
@@ -48,6 +49,7 @@ OWN_CACHE_LINE struct patch_state patch_state;
 OWN_CACHE_LINE struct stack_range lingering_calls;
 OWN_CACHE_LINE struct trail_state trail_state;
 OWN_CACHE_LINE struct unwind_state unwind_state;
+OWN_CACHE_LINE struct values_state values_state;
 
 /* Each thread has its own. The assembly hooks address it by name. */
 __thread struct tls tls = {.fast_generation = NO_GENERATION, .canary = TLS_CANARY};

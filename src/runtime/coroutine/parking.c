@@ -14,6 +14,7 @@
 #include "runtime/coroutine/state.h"
 #include "runtime/events/probe_fetch.h"
 #include "runtime/hooks/writer.h"
+#include "runtime/values/record.h"
 
 #include <errno.h>
 #include <string.h>
@@ -34,7 +35,8 @@ struct parked_frame {
     struct frame frame;
     uint64_t suspended;
     uint32_t fingerprint;
-    uint32_t argument_bytes; /* that follow, for a probe of its return */
+    uint16_t argument_bytes; /* that follow, for a probe of its return */
+    uint16_t value_bytes;    /* that follow those: its struct kept_values */
 };
 
 struct parked_head {
@@ -201,9 +203,13 @@ static bool store_frame(const struct thread *thread, uint32_t index, struct chai
     const struct frame *frame = &thread_frames(thread)[index];
     size_t size = 0;
     const void *arguments = frame->flags & FRAME_PROBED ? fetch_kept_arguments(frame, &size) : NULL;
+    const struct kept_values *values = values_kept_for(frame);
     struct parked_frame parked = {*frame, parking_time_suspended(thread, index),
-                                  thread->call_fingerprints[index], arguments ? (uint32_t)size : 0};
-    return write_chain(chain, &parked, sizeof parked) && write_chain(chain, arguments, parked.argument_bytes);
+                                  thread->call_fingerprints[index], arguments ? (uint16_t)size : 0,
+                                  values ? (uint16_t)values_kept_bytes(values) : 0};
+    return write_chain(chain, &parked, sizeof parked) &&
+           write_chain(chain, arguments, parked.argument_bytes) &&
+           write_chain(chain, values, parked.value_bytes);
 }
 
 uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_t context)
@@ -250,6 +256,8 @@ static void restore_frames(struct thread *thread, struct parking_block *block)
         read_chain(&chain, sizeof parked, &parked);
         if (parked.argument_bytes)
             read_chain(&chain, parked.argument_bytes, fetch_kept_arguments(&thread_frames(thread)[i], &size));
+        if (parked.value_bytes)
+            read_chain(&chain, parked.value_bytes, values_place_for(&thread_frames(thread)[i]));
         struct frame frame = parked.frame;
         if (head->birth != thread->birth) {
             frame_inherit(&frame, now);

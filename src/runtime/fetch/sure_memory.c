@@ -247,7 +247,7 @@ bool sure_memory_is_wanted(void)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = active_settings(index);
-        if (settings && (settings->options & (OPTION_GRAPH_ARGS | OPTION_FUNC_ARGS | OPTION_PYTHON)))
+        if (settings && (settings_record_arguments(settings) || (settings->options & OPTION_PYTHON)))
             return true;
     }
     /* Once it is in use, every module that is loaded must be examined. */

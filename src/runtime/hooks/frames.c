@@ -8,25 +8,36 @@
 #include "runtime/hooks/stacks.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/hooks/triggers.h"
+#include "runtime/values/record.h"
 
 /* How many nested calls can be found to have returned together, by their return addresses alone. */
 #define FINGERPRINTS_CHECKED 8
 
+static bool is_recording(const struct thread *thread)
+{
+    return thread->mode.calls == CALLS_AS_GRAPH && writer_is_open(thread, thread->mode.instance);
+}
+
 static void put(struct thread *thread, const struct pending_record *pending)
 {
-    if (thread->mode.calls == CALLS_AS_GRAPH && writer_is_open(thread, thread->mode.instance))
+    if (is_recording(thread))
         writer_put(thread, thread->mode.instance, pending);
     else
         writer_break_run(graph_writer(thread));
 }
 
-void frame_record(struct thread *thread, struct pending_record pending)
+ALWAYS_INLINE void leave_out_secondary_frames(struct thread *thread, struct pending_record *pending)
 {
     if (UNLIKELY(thread->secondary_graphs)) {
-        uint32_t others = thread_count_secondary_frames(thread, pending.depth);
-        pending.depth -= others;
-        pending.value -= pending.type == WIDE_DEEP_EXIT || pending.type == WIDE_ENTRY_ONLY ? others : 0;
+        uint32_t others = thread_count_secondary_frames(thread, pending->depth);
+        pending->depth -= others;
+        pending->value -= pending->type == WIDE_DEEP_EXIT || pending->type == WIDE_ENTRY_ONLY ? others : 0;
     }
+}
+
+void frame_record(struct thread *thread, struct pending_record pending)
+{
+    leave_out_secondary_frames(thread, &pending);
     put(thread, &pending);
 }
 
@@ -46,7 +57,19 @@ static void leave_handler(struct thread *thread)
         graph_start_run(thread);
 }
 
-void frame_close(struct thread *thread, uint32_t depth, uint8_t type)
+static void record_end(struct thread *thread, const struct frame *frame, const struct hooked_call *returned,
+                       struct pending_record pending)
+{
+    bool has_values = (returned && (frame->inference & FRAME_RESULT_MASK)) ||
+                      (pending.type == WIDE_SLOW_CALL && values_kept_for(frame));
+    leave_out_secondary_frames(thread, &pending);
+    if (UNLIKELY(has_values) && is_recording(thread))
+        values_put_end(thread, frame, returned, pending);
+    else
+        put(thread, &pending);
+}
+
+void frame_end(struct thread *thread, uint32_t depth, uint8_t type, const struct hooked_call *returned)
 {
     const struct frame *frame = &thread_frames(thread)[depth - 1];
     struct pending_record pending = {.type = type,
@@ -65,7 +88,7 @@ void frame_close(struct thread *thread, uint32_t depth, uint8_t type)
         function_profile_end_call(thread, frame, type == WIDE_ABANDONED);
     INJECT("slow:exit_found");
     if (!(frame->flags & FRAME_NO_ENTRY)) {
-        frame_record(thread, pending);
+        record_end(thread, frame, returned, pending);
     } else if (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) && type != WIDE_ABANDONED &&
                excess_over(graph_now(thread), frame->entered) >=
                    (frame->flags & FRAME_TIMED ? LOAD(runtime.quick_ticks) : runtime.thresh_ticks)) {
@@ -73,7 +96,7 @@ void frame_close(struct thread *thread, uint32_t depth, uint8_t type)
             frame_record(thread, (struct pending_record){WIDE_SUSPENDED, frame->function, depth,
                                                          .value = parking_time_suspended(thread, depth - 1)});
         pending.type = WIDE_SLOW_CALL;
-        frame_record(thread, pending);
+        record_end(thread, frame, returned, pending);
     }
     INJECT("slow:exit_recorded");
     if (UNLIKELY(thread->secondary_graphs))
@@ -84,7 +107,7 @@ void frame_close(struct thread *thread, uint32_t depth, uint8_t type)
     INJECT("slow:frame_popped");
     if (closed.flags & FRAME_HIDDEN)
         thread_limit_depth(thread);
-    if (UNLIKELY(closed.inference & ~FRAME_IS_UNTIMED))
+    if (UNLIKELY(closed.inference & ~(FRAME_IS_UNTIMED | FRAME_RESULT_MASK)))
         thread_choose_path(thread);
     if (UNLIKELY(closed.flags & FRAME_TIMED) && type != WIDE_ABANDONED)
         triggers_end_call(thread, closed,

@@ -29,8 +29,17 @@ static inline uint64_t graph_now(const struct thread *thread)
 }
 
 void frame_record(struct thread *thread, struct pending_record pending);
-/* Records the end of the stored frame at `depth` - 1, and pops it together with any frames above it. */
-void frame_close(struct thread *thread, uint32_t depth, uint8_t type);
+/*
+ * Records the end of the stored frame at `depth` - 1, and pops it together with any frames above it.
+ * `returned` has the call's result, and is NULL if the call has not returned.
+ */
+void frame_end(struct thread *thread, uint32_t depth, uint8_t type, const struct hooked_call *returned);
+
+static inline void frame_close(struct thread *thread, uint32_t depth, uint8_t type)
+{
+    frame_end(thread, depth, type, NULL);
+}
+
 /* Ends a call beyond the shadow stack, of which only the depth is known. */
 void frame_close_unstored(struct thread *thread, uint32_t depth);
 void frames_abandon_down_to(struct thread *thread, uint32_t depth);

@@ -11,6 +11,7 @@
 #include "runtime/hooks/triggers.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/unwind/caller_frame.h"
+#include "runtime/values/record.h"
 
 /*
  * Brings the shadow stack up to date at a call's entry. An inferred call may have returned although it lies
@@ -72,10 +73,10 @@ static bool trace_call(struct thread *thread, const struct site *site, struct ho
     bool has_frame = needs_frame && graph_enter(thread, site, call,
                                                 calls == CALLS_AS_GRAPH ? USE_FOR_GRAPH : USE_FOR_TIMING);
     if (*is_listed)
-        writer_put(thread, thread->mode.instance,
-                   &(struct pending_record){.type = WIDE_CALLER,
-                                            .function = site->function,
-                                            .value = stub_look_behind(arch_return_address(call))});
+        values_put_entry(thread, values_plan_of(site), call,
+                         &(struct pending_record){.type = WIDE_CALLER,
+                                                  .function = site->function,
+                                                  .value = stub_look_behind(arch_return_address(call))});
     return has_frame;
 }
 

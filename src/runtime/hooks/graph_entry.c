@@ -7,6 +7,7 @@
 #include "runtime/hooks/function_profile.h"
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/stubs.h"
+#include "runtime/values/record.h"
 
 /* These bound the search for a cycle of tail calls, which runs in a hook. */
 #define CYCLE_MAX_JUMPS 6
@@ -30,18 +31,26 @@ static void push_frame(struct thread *thread, uint32_t depth, struct frame frame
     }
 }
 
-static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct frame *frame)
+struct entering_call {
+    const struct hooked_call *hooked;
+    const struct value_plan *values; /* NULL if it has none */
+    uint32_t fingerprint;
+};
+
+static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct frame *frame,
+                          const struct entering_call *call)
 {
     if (frame->flags & FRAME_NO_ENTRY)
         return graph_now(thread);
-    return writer_put(thread, thread->mode.instance,
-                      &(struct pending_record){.type = PENDING_ENTRY,
-                                               .function = frame->function,
-                                               .depth = thread_primary_depth(thread, depth),
-                                               .is_untimed = frame->inference & FRAME_IS_UNTIMED});
+    return values_put_entry(thread, call->values, call->hooked,
+                            &(struct pending_record){.type = PENDING_ENTRY,
+                                                     .function = frame->function,
+                                                     .depth = thread_primary_depth(thread, depth),
+                                                     .is_untimed = frame->inference & FRAME_IS_UNTIMED});
 }
 
-static void open_call(struct thread *thread, uint32_t depth, struct frame frame, uint32_t fingerprint)
+static void open_call(struct thread *thread, uint32_t depth, struct frame frame,
+                      const struct entering_call *call)
 {
     /*
      * Readers take a thread's starting depth from its first run. So the first entry is recorded before its
@@ -49,10 +58,10 @@ static void open_call(struct thread *thread, uint32_t depth, struct frame frame,
      */
     INJECT("slow:depth_read");
     bool is_first = !LOAD(graph_writer(thread)->runs);
-    frame.entered = is_first ? enter_now(thread, depth, &frame) : graph_writer(thread)->last_time;
+    frame.entered = is_first ? enter_now(thread, depth, &frame, call) : graph_writer(thread)->last_time;
     bool stored = depth < thread->capacity;
     if (stored)
-        push_frame(thread, depth, frame, fingerprint);
+        push_frame(thread, depth, frame, call->fingerprint);
     else
         thread->shadow->depth = depth + 1;
     SIGNAL_FENCE();
@@ -61,11 +70,13 @@ static void open_call(struct thread *thread, uint32_t depth, struct frame frame,
     if (frame.flags & FRAME_HIDDEN) {
         thread_limit_depth(thread);
     } else if (!is_first) {
-        uint64_t entered = enter_now(thread, depth, &frame);
+        uint64_t entered = enter_now(thread, depth, &frame, call);
         INJECT("slow:entry_recorded");
         if (stored)
             thread_frames(thread)[depth].entered = entered;
     }
+    if (UNLIKELY(call->values) && (frame.flags & FRAME_UNANNOUNCED))
+        values_keep(thread, call->values, call->hooked, &thread_frames(thread)[depth]);
 }
 
 /* Links a tail call to the frame of its caller, or ends that frame to make room. Returns the new depth. */
@@ -197,11 +208,14 @@ bool graph_enter(struct thread *thread, const struct site *site, struct hooked_c
     if (is_tail_call)
         depth = chain_tail_call(thread, depth, &frame);
     uintptr_t return_address = stub_look_behind(arch_return_address(call));
+    struct entering_call entering = {
+        call, frame.flags & (FRAME_HIDDEN | FRAME_SILENT) ? NULL : values_plan_of(site),
+        (uint32_t)return_address};
     /* An exit in place can tell that its call was recorded only by the call's frame. */
     if (UNLIKELY(depth >= thread->capacity)) {
         function_profile_count_unstored(thread, &frame);
         if (put_stub(call, site))
-            open_call(thread, depth, frame, 0);
+            open_call(thread, depth, frame, &entering);
         else
             frame_record(thread,
                          (struct pending_record){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
@@ -218,16 +232,18 @@ bool graph_enter(struct thread *thread, const struct site *site, struct hooked_c
         frame.flags |= FRAME_HANDLER;
         thread_set_handlers(thread, thread->handlers + 1);
     }
-    if (LOAD(site->level) == LEVEL_UNTIMED && skips_clock(thread, depth, &frame))
+    if (UNLIKELY(entering.values))
+        frame.inference |= entering.values->frame_result;
+    else if (LOAD(site->level) == LEVEL_UNTIMED && skips_clock(thread, depth, &frame))
         frame.inference |= FRAME_IS_UNTIMED;
-    open_call(thread, depth, frame, (uint32_t)return_address);
+    open_call(thread, depth, frame, &entering);
     /* exits_release() sets `needs_stub` before it looks for frames, so it finds this one or the call gets a
      * stub. */
     if (UNLIKELY(!needs_stub && LOAD(site->needs_stub)))
         is_inferred = !put_stub(call, site);
     if (UNLIKELY(is_inferred))
         frames_infer_ends(thread, depth + 1, frame.stack_pointer);
-    else if (UNLIKELY(frame.inference & ~FRAME_IS_UNTIMED))
+    else if (UNLIKELY(frame.inference & ~(FRAME_IS_UNTIMED | FRAME_RESULT_MASK)))
         thread_choose_path(thread);
     if (UNLIKELY(frame.flags & FRAME_PROBED))
         fetch_keep_arguments(&thread_frames(thread)[depth], call);

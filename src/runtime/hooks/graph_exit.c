@@ -78,7 +78,7 @@ static void leave(void *context)
         frames_abandon_down_to(thread, depth);
         if (ending->returned)
             record_result(thread, depth, ending->returned);
-        frame_close(thread, depth, WIDE_EXIT);
+        frame_end(thread, depth, WIDE_EXIT, ending->returned);
         depth = ends_its_caller_too ? frames_find(thread, stack_pointer, 0) : 0;
     }
 }

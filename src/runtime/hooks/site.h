@@ -43,7 +43,9 @@ struct site {
     uint16_t counter; /* at LEVEL_COUNTED, its column of shm/call_counters.h */
     /* An enum call_level. It may change at any moment, since a call's frame says whether that is timed. */
     uint8_t level;
-    uint8_t needs_stub;    /* 0 while all of its exits are seen in place; else see stubs.h */
+    uint8_t needs_stub; /* 0 while all of its exits are seen in place; else see stubs.h */
+    /* With CHOICE_VALUES. It is never cleared, since a thread may still be in a hook that reads it. */
+    const struct value_plan *values;
     uint64_t triggers;     /* a bit for each trigger on the function */
     uintptr_t diverted_to; /* for an allocator: the wrapper that CHOICE_DIVERT puts in its place */
     uint32_t changes;      /* what the function has changed before a late entry, as in struct side_effects */

@@ -172,6 +172,19 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct pending_record 
     return encode_wide(out, time, type, function, value);
 }
 
+/* Completes the records of values, and puts the record itself after them. Returns how many words that makes.
+ */
+static size_t stage_with_values(const struct pending_record *pending, uint64_t time, uint64_t run_start)
+{
+    uint32_t *end = pending->values + pending->value_words;
+    for (uint32_t *at = pending->values; at < end;) {
+        struct sized_record sized;
+        __builtin_memcpy(&sized, at + 1, sizeof sized);
+        at = encode_sized(at, time, sized.type, sized.payload_bytes) + WORDS_IN(sized.payload_bytes);
+    }
+    return (size_t)(stage_record(end, pending, time, run_start) - pending->values);
+}
+
 /* Whether the record does without the clock, provided that the run goes on. */
 ALWAYS_INLINE bool repeats_time(const struct pending_record *pending, uint64_t run_start)
 {
@@ -199,6 +212,9 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     if (pending->type == PENDING_EVENT) {
         append.more = pending->fields;
         append.more_words = WORDS_IN(pending->value);
+    } else if (UNLIKELY(pending->value_words)) {
+        append.more = pending->values;
+        append.more_words = pending->value_words;
     }
 
     /* This is loaded before the clock is read, so that it is never from a signal handler's later run. */
@@ -227,7 +243,10 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
         run_start = attempt->time = max_u64(attempt->time, LOAD(writer->last_time) + 1);
         out = stage_run_start(out, attempt, runs, cpu);
     }
-    out = stage_record(out, pending, attempt->time, run_start);
+    if (UNLIKELY(pending->value_words))
+        append.more_words = stage_with_values(pending, attempt->time, run_start);
+    else
+        out = stage_record(out, pending, attempt->time, run_start);
     append_prepare(&append, ring, out, wide_is_counted(pending->type));
     if (ring_mapping->cpu == RING_MAPPING_IN_POOL)
         append_commit_locked(&append);

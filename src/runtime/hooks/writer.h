@@ -17,6 +17,10 @@ struct pending_record {
     bool inherited;
     bool is_untimed; /* it is the entry or the end of an untimed call */
     const uint32_t *fields;
+    /* Any records of values that go before it. They still lack their time, and have room for it after them.
+     */
+    uint32_t *values;
+    uint32_t value_words;
 };
 
 /* The instance's clock, never earlier than the thread's last record there. `thread` may be NULL. */

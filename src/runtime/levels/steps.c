@@ -294,7 +294,8 @@ uint32_t steps_cost(enum call_level level)
     struct clock_plan clock = function_settings()->buffer.clock;
     struct hook_path path = {
         .is_fast = lane_for_clock(clock) != NO_LANE && !mode.profiles && !mode.records_results &&
-                   !top_settings()->traces_stack_use,
+                   !top_settings()->traces_stack_use &&
+                   !(level == LEVEL_TIMED && settings_record_all_arguments(function_settings())),
         .locks_rings = !runtime.has_rseq,
         .reads_posix_clock = clock.source == TICKS_POSIX,
     };

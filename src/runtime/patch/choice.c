@@ -33,7 +33,7 @@ static bool goes_by_module(void)
     FOR_EACH_SLOT (index, selecting_instances())
         if (!settings_go_by_module(runtime.instances[index].settings))
             return false;
-    return !points_are_wanted();
+    return !points_are_wanted() && !settings_record_values(function_settings());
 }
 
 /* Few of these differ, so all sites that have the same share one copy. NULL if there is no memory. */
@@ -76,7 +76,9 @@ static uint8_t levels_for(unsigned bits, const struct function_name *name)
     bool may_vanish = !(bits & CHOICE_DIVERT) && !(name && settings_insist_on(settings, name));
     bool is_expendable = may_vanish && top_settings()->budget;
     bool is_recorded = (bits & CHOICE_TRACE) && !(bits & CHOICE_HIDE);
-    bool may_be_untimed = is_recorded && !settings_time_every_call(settings);
+    /* An untimed call has no values. */
+    bool may_be_untimed = is_recorded && !settings_time_every_call(settings) &&
+                          !(name && glob_list_selects(settings->globs[GLOBS_ARGUMENTS], name));
     /* The call counters belong to the top instance. */
     bool may_be_counted = is_recorded && (is_expendable || (may_vanish && runtime.lossy)) &&
                           settings == top_settings() && settings_allow_counted(settings);
@@ -109,8 +111,9 @@ bool site_makes_frames(const struct site *site)
            choice_makes_frames((struct choice){site->choice, .triggers = site->triggers});
 }
 
-static struct choice choose(const struct site *site, const char *module, const struct dl_phdr_info *loaded)
+static struct choice choose(struct chooser *chooser, const struct site *site)
 {
+    const struct dl_phdr_info *loaded = chooser->loaded;
     const struct settings *settings = function_settings();
     const struct settings *top = top_settings();
     bool is_offered = choice_hooks_any() &&
@@ -118,7 +121,7 @@ static struct choice choose(const struct site *site, const char *module, const s
     bool has_name = points_are_wanted() || (is_offered && choice_uses_names());
     struct function_name name;
     if (has_name) {
-        function_name_init(&name, site->symbol, module, site->address);
+        function_name_init(&name, site->symbol, chooser->module, site->address);
         name.aliases = site->aliases;
         name.module_alias = *loaded->dlpi_name ? NULL : module_file_run_as();
     }
@@ -138,6 +141,11 @@ static struct choice choose(const struct site *site, const char *module, const s
         probes | (site->is_allocator && (runtime.interposed & INTERPOSE_MEMORY) ? CHOICE_DIVERT : 0);
     if (choice.bits && !probes && !choice.triggers && !choice.secondary)
         choice.levels = levels_for(choice.bits, has_name ? &name : NULL);
+    if ((choice.bits & (CHOICE_TRACE | CHOICE_HIDE)) == CHOICE_TRACE && settings_record_values(settings))
+        choice.values =
+            plan_for(&chooser->signatures, site, chooser->module,
+                     settings_record_arguments(settings) && settings_want_arguments(settings, &name));
+    choice.bits |= choice.values ? CHOICE_VALUES : 0;
     return choice;
 }
 
@@ -149,14 +157,16 @@ struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded
 struct choice choice_for(struct chooser *chooser, const struct site *site)
 {
     if (!chooser->goes_by_module || !site->is_for_tracers || site->is_library_call || site->is_allocator)
-        return choose(site, chooser->module, chooser->loaded);
+        return choose(chooser, site);
     if (!chooser->has_common)
-        chooser->common = choose(site, chooser->module, chooser->loaded);
+        chooser->common = choose(chooser, site);
     chooser->has_common = true;
     return chooser->common;
 }
 
 #define METERED_IF(is_metered, hook) ((is_metered) ? hook##_metered : (hook))
+#define VALUES_IF(values, is_metered, hook)                                                                  \
+    ((values) ? METERED_IF(is_metered, hook##_values) : METERED_IF(is_metered, hook))
 
 static void (*hook_for(struct choice choice, enum call_level level, bool is_metered))(void)
 {
@@ -164,8 +174,10 @@ static void (*hook_for(struct choice choice, enum call_level level, bool is_mete
     struct function_mode mode = runtime.functions;
     if (!(choice.bits & ~CHOICE_DIVERT))
         return choice.bits ? hook_divert : hook_nothing;
-    if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS)) != CHOICE_TRACE ||
-        (choice.triggers & ~TIMING_TRIGGERS) || mode.profiles || mode.calls == CALLS_WITHIN_HOLDS)
+    const struct value_plan *values = level == LEVEL_TIMED ? choice.values : NULL;
+    if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS | CHOICE_VALUES)) != CHOICE_TRACE ||
+        (values && values->arguments.fetches) || (choice.triggers & ~TIMING_TRIGGERS) || mode.profiles ||
+        mode.calls == CALLS_WITHIN_HOLDS)
         return METERED_IF(is_metered, hook_general);
     if (level == LEVEL_COUNTED)
         return settings->max_graph_depth || *settings->globs[GLOBS_GRAPH_FUNCTION] ||
@@ -173,17 +185,17 @@ static void (*hook_for(struct choice choice, enum call_level level, bool is_mete
                    ? hook_general
                    : hook_counted;
     if (mode.calls == CALLS_AS_GRAPH && runtime.thresh_ticks)
-        return METERED_IF(is_metered, hook_threshold);
+        return VALUES_IF(values, is_metered, hook_threshold);
     if (mode.calls == CALLS_AS_GRAPH && level == LEVEL_UNTIMED && !choice.triggers)
         return METERED_IF(is_metered, hook_untimed);
     if (mode.calls == CALLS_AS_GRAPH)
-        return METERED_IF(is_metered, hook_graph);
+        return VALUES_IF(values, is_metered, hook_graph);
     /* If some functions get stubs, a tail call from one has a stub for its return address, and only the C
      * code finds the true caller. */
     return (settings->options & OPTION_FUNC_STACK_TRACE) || (settings->function_triggers & TIMING_TRIGGERS) ||
                    points_are_wanted()
                ? METERED_IF(is_metered, hook_general)
-               : METERED_IF(is_metered, hook_function);
+               : VALUES_IF(values, is_metered, hook_function);
 }
 
 /* See choice_step(). For LEVEL_COUNTED, the site gets its counter, or else loses that level. */
@@ -212,6 +224,8 @@ void choice_apply(struct site *site, struct choice choice)
     site->levels = choice.levels;
     enum call_level level = take_level(site);
     site->wanted_bits = (uint16_t)choice.bits;
+    if (choice.values)
+        STORE_RELEASE(site->values, choice.values);
     site->is_dropped = level == LEVEL_OFF;
     choice = site->is_dropped ? (struct choice){0} : choice;
     uint32_t timing = choice.triggers & TIMING_TRIGGERS;
@@ -219,7 +233,7 @@ void choice_apply(struct site *site, struct choice choice)
                                  (choice.bits & CHOICE_RETURN_PROBE ? FRAME_PROBED : 0));
     STORE(site->triggers, choice.triggers);
     STORE_RELEASE(site->secondary, choice.secondary);
-    STORE(site->choice, choice.bits);
+    STORE_RELEASE(site->choice, choice.bits);
     STORE_RELEASE(site->level, level);
     /* At LEVEL_COUNTED, the budget learns the rate from the counters. */
     bool is_metered = site_is_expendable(site) && level < LEVEL_COUNTED;
@@ -229,5 +243,6 @@ void choice_apply(struct site *site, struct choice choice)
 void choice_step(struct site *site, enum call_level level)
 {
     site->stepped_to = level;
-    choice_apply(site, (struct choice){site->wanted_bits, site->levels, site->triggers, site->secondary});
+    choice_apply(site, (struct choice){site->wanted_bits, site->levels, site->triggers, site->secondary,
+                                       site->wanted_bits & CHOICE_VALUES ? site->values : NULL});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/hooks/site.h"
+#include "runtime/values/plans.h"
 
 #include <link.h>
 
@@ -10,6 +11,7 @@ struct choice {
     uint8_t levels; /* a bit for each enum call_level that it may have. It starts at the first of them */
     uint64_t triggers;
     const struct secondary_choice *secondary;
+    const struct value_plan *values; /* with CHOICE_VALUES */
 };
 
 /* Whether a tracer or a trigger wants any function. */
@@ -30,6 +32,7 @@ struct chooser {
     bool goes_by_module;               /* so all ordinary functions get one choice, and need no demangling */
     bool has_common;
     struct choice common;
+    struct signature_search signatures;
 };
 
 struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded);

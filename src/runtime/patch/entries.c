@@ -1,7 +1,9 @@
 #include "runtime/patch/entries.h"
 
+#include "arch/decoder.h"
 #include "arch/trampoline.h"
 #include "event/function_choice.h"
+#include "event/glob.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"
 #include "runtime/interpose/interpose.h"
@@ -16,13 +18,28 @@ static bool is_insisted_on(const struct function_name *name)
     return false;
 }
 
+static uint32_t argument_changes(void)
+{
+    static const uint8_t numbers[ARGUMENT_REGISTER_COUNT] = {ARGUMENT_REGISTERS};
+    uint32_t changes = CHANGES_VECTORS | CHANGES_MEMORY;
+    for (size_t i = 0; i < ARGUMENT_REGISTER_COUNT; i++)
+        changes |= 1U << numbers[i];
+    return changes;
+}
+
 static bool needs_own_start(const struct function *function, const struct patch_target *target,
                             const char *module)
 {
     bool is_program = !*target->loaded->dlpi_name;
     if (is_program && interpose_allocator_at(target->loaded->dlpi_addr + function->address))
         return true;
-    bool may_be_named = !function->late.bytes && choice_uses_names();
+    const struct settings *settings = function_settings();
+    /* Most functions of reals start with arithmetic on their arguments, which hardly any program lets trap.
+     */
+    if (function->late.bytes && function->late.may_only_trap &&
+        (function->late.changes & argument_changes()) && settings_record_all_arguments(settings))
+        return true;
+    bool may_be_named = function->late.bytes ? *settings->globs[GLOBS_ARGUMENTS] : choice_uses_names();
     if (!may_be_named && !points_are_defined())
         return false;
     struct function_name name;
@@ -30,6 +47,9 @@ static bool needs_own_start(const struct function *function, const struct patch_
     name.module_alias = is_program ? module_file_run_as() : NULL;
     uint32_t reads;
     bool is_probed = points_select(&name, function->address, &reads);
+    /* Which registers hold its arguments is not known yet. */
+    if (glob_list_selects(settings->globs[GLOBS_ARGUMENTS], &name))
+        reads |= argument_changes();
     if (function->late.bytes)
         return reads & (function->late.changes | trampoline_guard_changes(entry_guard_of(function)));
     return is_probed || (may_be_named && is_insisted_on(&name));

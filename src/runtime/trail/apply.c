@@ -191,7 +191,7 @@ static bool any_names_callers(void)
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = active_settings(index);
         if (settings &&
-            (settings->tracer.calls == CALLS_AS_LIST || settings->tracer.calls == CALLS_WITHIN_HOLDS ||
+            (settings_list_calls(settings) || settings_record_callers(settings) ||
              records_call_sites(settings) || settings->traces_stack_use ||
              (settings->options & STACK_OPTIONS) || settings_triggers_for(settings, TRIGGER_STACKTRACE) ||
              settings_hists_needing(settings, HIST_NEEDS_NAMES)))

@@ -12,6 +12,7 @@
 #include "runtime/trail/join.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/state.h"
+#include "runtime/values/plans.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -68,6 +69,8 @@ static void *join_and_patch(void *context)
         leave_trail();
         request->result = -ETIMEDOUT;
     }
+    if (request->result == 0 && plans_await_signatures())
+        modules_apply();
     return NULL;
 }
 

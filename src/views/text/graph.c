@@ -187,27 +187,73 @@ static char *put_name(const struct text_view *view, char *at, uint32_t function)
     return put_bytes(at, label->text, label->length);
 }
 
-static bool shows_result(const struct text_view *view, const struct event *event, struct call_result *result)
+/* Writes the result after a blank, or nothing. Linux has written "ret=" since it has had return addresses. */
+static char *put_result(const struct text_view *view, char *at, const struct event *event,
+                        const struct call_values *values)
 {
-    return UNLIKELY(event->flags & EVENT_HAS_RESULT) && (view->options & OPTION_GRAPH_RETVAL) &&
-           results_read(&view->trace->symbols, event, result);
+    struct symbols *symbols = &view->trace->symbols;
+    char *start = view->options & OPTION_GRAPH_RETADDR ? PUT_LITERAL(at, " ret=") : PUT_LITERAL(at, " = ");
+    char *end = put_typed_result(start, symbols, values);
+    struct call_result result;
+    if (end > start || !(view->options & OPTION_GRAPH_RETVAL) || !results_read(symbols, event, &result))
+        return end > start ? end : at;
+    /* What looks like a negative errno is shown in decimal. */
+    return start + (text_is_errno(result.negative) && !(view->options & OPTION_GRAPH_RETVAL_HEX)
+                        ? sprintf(start, "%" PRId64, result.negative)
+                        : sprintf(start, "0x%" PRIx64, result.bits));
 }
 
-/* What looks like a negative errno is shown in decimal. */
-static char *put_result(const struct text_view *view, char *at, struct call_result result)
+static char *put_caller(const struct text_view *view, char *at, const struct event *event,
+                        const struct call_values *values)
 {
-    return at + (text_is_errno(result.negative) && !(view->options & OPTION_GRAPH_RETVAL_HEX)
-                     ? sprintf(at, "= %" PRId64 " */", result.negative)
-                     : sprintf(at, "= 0x%" PRIx64 " */", result.bits));
+    if (!values->return_address)
+        return at;
+    struct symbols *symbols = &view->trace->symbols;
+    struct location caller = symbols_locate_caller(symbols, event->task->image, values->return_address);
+    return put_location(PUT_LITERAL(at, " <-"), symbols, &caller, view->options | OPTION_SYM_OFFSET);
+}
+
+static struct call_values values_of(const struct text_view *view, const struct event *event)
+{
+    return event->flags & EVENT_HAS_VALUES ? text_values_of(view, event) : (struct call_values){0};
+}
+
+/* For an EVENT_ENTRY or an EVENT_CALL. */
+static char *put_call_with_values(const struct text_view *view, char *at, const struct event *event)
+{
+    struct call_values values = values_of(view, event);
+    bool is_entry = event->kind == EVENT_ENTRY;
+    at = put_arguments(PUT_LITERAL(put_name(view, at, event->function), "("), &view->trace->symbols, &values);
+    at = is_entry ? PUT_LITERAL(at, ") {") : PUT_LITERAL(at, ");");
+    char *comment = PUT_LITERAL(at, " /*");
+    char *end = put_caller(view, comment, event, &values);
+    end = is_entry ? end : put_result(view, end, event, &values);
+    return PUT_LITERAL(end > comment ? PUT_LITERAL(end, " */") : at, "\n");
+}
+
+/* Writes nothing if it would have only the name. If the entry has had no line, this says what that would
+ * have. */
+static char *put_exit_values(const struct text_view *view, char *at, const struct event *event)
+{
+    struct call_values values = values_of(view, event);
+    char *named = put_name(view, PUT_LITERAL(at, " /* "), event->function);
+    char *end = named;
+    if (event->flags & EVENT_ENTRY_UNSEEN) {
+        end = put_arguments(PUT_LITERAL(named, "("), &view->trace->symbols, &values);
+        end = put_caller(view, end > named + 1 ? PUT_LITERAL(end, ")") : named, event, &values);
+    }
+    end = put_result(view, end, event, &values);
+    return end > named ? PUT_LITERAL(end, " */") : at;
 }
 
 static char *put_exit(const struct text_view *view, char *at, bool is_plain, const struct event *event)
 {
     *at++ = '}';
-    struct call_result result;
-    if (shows_result(view, event, &result)) {
-        at = put_result(view, PUT_LITERAL(put_name(view, PUT_LITERAL(at, " /* "), event->function), " "),
-                        result);
+    char *end = UNLIKELY(event->flags & (EVENT_HAS_RESULT | EVENT_HAS_VALUES))
+                    ? put_exit_values(view, at, event)
+                    : at;
+    if (UNLIKELY(end > at)) {
+        at = end;
     } else if (!is_plain || (view->options & OPTION_GRAPH_TAIL) || (event->flags & EVENT_ENTRY_UNSEEN) ||
                ((event->flags & EVENT_INEXACT) && trace_has_durations(view->trace))) {
         at = put_colour(view->output, at, COLOUR_DIM);
@@ -328,19 +374,18 @@ static void take(struct sink *sink, const struct event *event)
         return;
     }
     at = put_indentation(text, at, event);
-    struct call_result result;
+    bool has_values = event->flags & (EVENT_HAS_RESULT | EVENT_HAS_VALUES);
     if (event->kind == EVENT_EXIT) {
         at = put_exit(text, at, event->depth >= cpu->plain_from && !text->names_exit, event);
         if (event->depth <= cpu->plain_from)
             cpu->plain_from = NOTHING_OPEN;
     } else if (event->kind == EVENT_ENTRY) {
-        at = PUT_LITERAL(put_name(text, at, event->function), "() {\n");
+        at = UNLIKELY(has_values) ? put_call_with_values(text, at, event)
+                                  : PUT_LITERAL(put_name(text, at, event->function), "() {\n");
         cpu->plain_from = (uint32_t)min_u64(cpu->plain_from, event->depth);
-    } else if (shows_result(text, event, &result)) {
-        at = PUT_LITERAL(put_name(text, at, event->function), "(); /* ");
-        at = PUT_LITERAL(put_result(text, at, result), "\n");
     } else if (LIKELY(event->kind == EVENT_CALL)) {
-        at = PUT_LITERAL(put_name(text, at, event->function), "();\n");
+        at = UNLIKELY(has_values) ? put_call_with_values(text, at, event)
+                                  : PUT_LITERAL(put_name(text, at, event->function), "();\n");
     } else if (event->kind == EVENT_FUNCTION) {
         struct location caller =
             symbols_locate_caller(&text->trace->symbols, event->task->image, event->caller);

@@ -1,6 +1,7 @@
 /* What the text layouts share. */
 #pragma once
 
+#include "views/call_text.h"
 #include "views/text/sleep_time.h"
 #include "views/text/switches.h"
 #include "views/text/text.h"
@@ -17,7 +18,8 @@ struct text_view {
     struct fold *fold;             /* NULL unless repeats are folded */
     uint32_t loops;                /* how many folded loops the next line lies in. Each indents it further */
     bool names_exit;               /* the next closing brace is far from its opening one */
-    enum quality total_quality;    /* of the duration on the next line, if that is a folded total */
+    const struct call_values *held_values; /* those of the next line's event, if that has been held back */
+    enum quality total_quality;            /* of the duration on the next line, if that is a folded total */
 };
 
 /* A layout's sink is a struct of its own that starts with a struct text_view. */
@@ -49,6 +51,9 @@ static inline bool graph_hides(const struct text_view *view, const struct event 
     return UNLIKELY(event->context == CONTEXT_HARDIRQ) && event->kind != EVENT_RECORD &&
            !(view->options & OPTION_GRAPH_IRQS);
 }
+
+/* The event's values, less those that the options hide. */
+struct call_values text_values_of(const struct text_view *view, const struct event *event);
 
 static inline bool text_is_errno(int64_t result)
 {

@@ -146,6 +146,13 @@ static char *put_repeats(const struct text_view *view, char *at, const struct ev
     return PUT_LITERAL(at, ")");
 }
 
+static char *put_argument_list(const struct text_view *view, char *at, const struct event *event)
+{
+    struct call_values values = text_values_of(view, event);
+    char *end = put_arguments(PUT_LITERAL(at, "("), &view->trace->symbols, &values);
+    return end > at + 1 ? PUT_LITERAL(end, ")") : at;
+}
+
 char *put_function_call(const struct text_view *view, char *at, const struct event *event,
                         const struct location *caller)
 {
@@ -156,6 +163,8 @@ char *put_function_call(const struct text_view *view, char *at, const struct eve
     at = put_location(at, symbols, &function, view->options);
     if (UNLIKELY(event->details) && event_arguments(event).length)
         at = PUT_LITERAL(text_put_escaped(PUT_LITERAL(at, "("), event_arguments(event)), ")");
+    if (UNLIKELY(event->flags & EVENT_HAS_VALUES))
+        at = put_argument_list(view, at, event);
     if (view->options & OPTION_PRINT_PARENT) {
         at = PUT_LITERAL(put_colour(view->output, at, COLOUR_DIM), " <-");
         at = put_colour(view->output, put_location(at, symbols, caller, view->options), COLOUR_OFF);

@@ -68,6 +68,16 @@ static char *put_unformatted(const struct text_view *view, char *at, const struc
                           event->record.size - FTRAIL_COMMON_BYTES);
 }
 
+struct call_values text_values_of(const struct text_view *view, const struct event *event)
+{
+    struct call_values values = view->held_values ? *view->held_values : call_values_of(event);
+    if (info_options(&view->trace->info) & ~view->options & (OPTION_GRAPH_ARGS | OPTION_FUNC_ARGS))
+        values.records = (struct value_records){0};
+    if (!(view->options & OPTION_GRAPH_RETADDR))
+        values.return_address = 0;
+    return values;
+}
+
 char *put_record(const struct text_view *view, char *at, const struct event *event, bool is_comment)
 {
     if (event->function == EVENT_ID_STACK)

@@ -188,6 +188,18 @@ static enum result result_of(const ZydisDecodedInstruction *decoded, const struc
     return result_by_mnemonic(decoded);
 }
 
+/* The arithmetic, the comparisons and the conversions of SSE and AVX that leave the general registers alone.
+ */
+static bool computes_reals(const ZydisDecodedInstruction *decoded)
+{
+    uint8_t opcode = decoded->opcode;
+    return decoded->opcode_map == ZYDIS_OPCODE_MAP_0F &&
+           (decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY ||
+            decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX) &&
+           (opcode == 0x2a || opcode == 0x2e || opcode == 0x2f || (opcode >= 0x51 && opcode <= 0x5f) ||
+            opcode == 0xc2);
+}
+
 static uint32_t register_bit(const ZydisDecodedInstruction *decoded, unsigned number)
 {
     static const uint8_t dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -293,10 +305,13 @@ bool decode_effects(const struct decoder *decoder, struct cursor code, uint64_t 
     if (!decode_in_detail(decoder, code, address, instruction, &decoded))
         return false;
     enum result result = result_of(&decoded, instruction);
-    uint32_t changes = changes_of(&decoded, result);
+    bool is_real = result == RESULT_UNKNOWN && computes_reals(&decoded);
+    uint32_t changes = changes_of(&decoded, is_real ? RESULT_IN_VECTOR : result);
+    bool has_safe_access = accesses_safely(&decoded, instruction, changes);
     bool is_between_registers = has_modrm(&decoded) && !has_memory_operand(&decoded);
     *effects = (struct side_effects){
-        .may_fault = result == RESULT_UNKNOWN || !accesses_safely(&decoded, instruction, changes),
+        .may_fault = result == RESULT_UNKNOWN || !has_safe_access,
+        .may_only_trap = is_real && has_safe_access && instruction->stack_register != DWARF_FRAME_POINTER,
         .is_sum = instruction->takes_address
                       ? has_index(&decoded)
                       : (decoded.mnemonic == ZYDIS_MNEMONIC_ADD || decoded.mnemonic == ZYDIS_MNEMONIC_SUB) &&

@@ -113,11 +113,11 @@
 	INJECT "fast:\name:sequence_started"
 .endm
 
-/* Adds a record to the commit word in %rsi. Here and below, \bytes of 0 stands for the number in %r10. */
-.macro ADD_RECORD bytes
+/* Adds a record to the commit word in %rsi. Here and below, any operand \more gives a number of further bytes. */
+.macro ADD_RECORD bytes, more
 	add .Lstep_\bytes(%rip), %rsi
-.if \bytes == 0
-	add %r10, %rsi
+.ifnb \more
+	add \more, %rsi
 .endif
 .endm
 
@@ -125,7 +125,7 @@
  * Checks that the run goes on and has room. Leaves %rcx as the ring mapping and %rsi as the next commit word. A pool
  * lane can look at the ring's own commit word only once it has the lock.
  */
-.macro CHECK_RUN bytes, slow
+.macro CHECK_RUN bytes, slow, more
 	FROM_WRITER mov, WRITER_RING_MAPPING, %rcx
 .if .Lis_pool
 	mov WRITER_CPU_CURSOR(%r9), %rdx
@@ -142,13 +142,13 @@
 	FROM_WRITER cmp, WRITER_EXPECTED, %rsi
 	jne \slow
 .endif
-.if \bytes
+.ifb \more
 	ADD_RECORD \bytes
 	test %esi, RING_MAPPING_ROOM_MASK(%rcx)
 	jz \slow
 .else
 	mov %esi, %eax
-	ADD_RECORD 0
+	ADD_RECORD \bytes, \more
 	xor %esi, %eax
 	cmp RING_MAPPING_SUB_BYTES(%rcx), %eax
 	jae \slow
@@ -180,7 +180,7 @@
  * ring of the run's CPU stands in for it. That is looked at with the lock held, since await_last_writers() closes it
  * and then waits for the lock.
  */
-.macro LOCK_RING lane, name, bytes
+.macro LOCK_RING lane, name, bytes, more
 	cmpq $0, THREAD(POOL_USER)
 	jne \lane\()_slow
 	INJECT "lock:\name:found_unused"
@@ -198,20 +198,23 @@
 	jne \lane\()_abort
 	INJECT "lock:\name:run_checked"
 	mov %r11, %rsi
-	ADD_RECORD \bytes
+	ADD_RECORD \bytes, \more
 	mov WRITER_LAST_TIME(%r9), %rax
 .endm
 
-/* Stores the head for the time in %rax. Leaves %rcx as the cursor, and %rdx as the record's end, or for 0 its start. */
-.macro STORE_HEAD lane, name, kind, bytes, is_new_time
+/*
+ * Stores the head for the time in %rax, which leaves \more before the record. Leaves %rcx as the cursor, and %rdx as the
+ * record's end. If \bytes is 0, \more is the record itself, and %rdx is its start.
+ */
+.macro STORE_HEAD lane, name, kind, bytes, is_new_time, more
 	mov %esi, %edx
 	add RING_MAPPING_BUFFER(%rcx), %rdx
 	mov RING_MAPPING_CURSOR(%rcx), %rcx
 .if \bytes == 0
-	sub %r10, %rdx
+	sub \more, %rdx
 .endif
 .if .Lis_pool
-	LOCK_RING \lane, \name, \bytes
+	LOCK_RING \lane, \name, \bytes, \more
 .elseif \is_new_time
 	TO_WRITER %rax, WRITER_LAST_TIME
 .endif

@@ -1,5 +1,5 @@
 /* The fast paths of the entry hooks (entry_hooks.S), as macros for any lane. They find the struct site in %r10. */
-#include "arch/x86_64/runtime/hooks.inc"
+#include "arch/x86_64/runtime/values.inc"
 
 .macro LEAVE_HOOK
 	.cfi_remember_state
@@ -31,13 +31,13 @@
 /*
  * Pushes a frame, records the entry unless the \mode is threshold, and leaves. \place says where the call must be:
  * nested in the top frame, outermost, or the tail call of the top frame. Even without a record, the sequence keeps
- * signal handlers from meeting half a frame.
+ * signal handlers from meeting half a frame. \values is VALUE_BYTES if the site has a plan, and blank if not.
  */
-.macro OPEN_CALL lane, name, mode, place, elsewhere
+.macro OPEN_CALL lane, name, mode, place, elsewhere, values
 	xor %r8d, %r8d
 	BEGIN_SEQUENCE \lane, \name
 .ifnc \mode, threshold
-	CHECK_RUN RECORD_ENTRY_BYTES, \lane\()_maybe_filtered
+	CHECK_RUN RECORD_ENTRY_BYTES, \lane\()_maybe_filtered, \values
 	INJECT "fast:\name:run_checked"
 .endif
 	FIND_FRAME 0, \lane\()_maybe_filtered
@@ -50,7 +50,7 @@
 	mov %eax, FINGERPRINT(%rdx)
 	/* With the byte after it, so that a frame with any inference counts as a chain that is full. */
 	movzwl FRAME_TAIL_CALLS - FRAME_BYTES(%r8), %edx
-	and $~(INFERENCE_UNTIMED << 8), %edx
+	and $~((INFERENCE_UNTIMED + RESULT_MASK) << 8), %edx
 	cmp $TAIL_CHAIN_MAX, %edx
 	jae \lane\()_slow
 	inc %edx
@@ -84,6 +84,9 @@
 .ifc \place, tail
 	or %rdx, %rax
 .endif
+.ifnb \values
+	or FRAME_BITS, %rax
+.endif
 	mov %rax, FRAME_FUNCTION(%r8)
 
 .ifc \mode, threshold
@@ -94,12 +97,18 @@
 .endif
 	INJECT "fast:\name:clock_read"
 	mov %rax, FRAME_ENTERED(%r8)
+.ifnb \values
+	KEEP_VALUES \name, \lane\()_slow
+.endif
 .else
 	TAKE_TIME .Lis_\mode\()_timed, \lane\()_slow
 	INJECT "fast:\name:clock_read"
 	mov %rax, FRAME_ENTERED(%r8)
-	STORE_HEAD \lane, \name, RECORD_ENTRY, RECORD_ENTRY_BYTES, .Lis_\mode\()_timed
+	STORE_HEAD \lane, \name, RECORD_ENTRY, RECORD_ENTRY_BYTES, .Lis_\mode\()_timed, \values
 	INJECT "fast:\name:head_stored"
+.ifnb \values
+	INSERT_VALUES \name, RECORD_ENTRY, RECORD_ENTRY_BYTES
+.endif
 	mov SITE_FUNCTION(%r10), %eax
 .ifc \mode, untimed
 	or $RECORD_UNTIMED, %eax
@@ -140,19 +149,22 @@
 	.set .Lis_timed_timed, 1
 	.set .Lis_untimed_timed, 0
 
-.macro OPEN_CALL_ANYWHERE lane, mode
+.macro OPEN_CALL_ANYWHERE lane, name, mode, values
 .ifnc \mode, threshold
-	READ_EARLY \mode, .Lis_\mode\()_timed, \lane\()_maybe_filtered
+	READ_EARLY \name, .Lis_\mode\()_timed, \lane\()_maybe_filtered
 .elseif .Lis_posix
 	READ_CLOCK
 	mov %rax, EARLY_TIME
-	INJECT "posix:threshold:clock_read"
+	INJECT "posix:\name:clock_read"
 .endif
-	OPEN_CALL \lane, \mode\()_nested, \mode, nested, \lane\()_\mode\()_not_nested
-\lane\()_\mode\()_not_nested:
-	OPEN_CALL \lane, \mode\()_tail, \mode, tail, \lane\()_\mode\()_not_tail
-\lane\()_\mode\()_not_tail:
-	OPEN_CALL \lane, \mode\()_outermost, \mode, outermost, \lane\()_slow
+.ifnb \values
+	FIND_PLAN
+.endif
+	OPEN_CALL \lane, \name\()_nested, \mode, nested, \lane\()_\name\()_not_nested, \values
+\lane\()_\name\()_not_nested:
+	OPEN_CALL \lane, \name\()_tail, \mode, tail, \lane\()_\name\()_not_tail, \values
+\lane\()_\name\()_not_tail:
+	OPEN_CALL \lane, \name\()_outermost, \mode, outermost, \lane\()_slow, \values
 .endm
 
 	.section .rodata
@@ -163,13 +175,17 @@
 
 .macro ENTER_TIMED lane
 \lane\()_timed:
-	OPEN_CALL_ANYWHERE \lane, timed
+	OPEN_CALL_ANYWHERE \lane, timed, timed
+.endm
+
+.macro ENTER_WITH_VALUES lane
+	OPEN_CALL_ANYWHERE \lane, values, timed, VALUE_BYTES
 .endm
 
 .macro ENTER_UNTIMED lane
 	decl THREAD(UNTIMED_LEFT)
 	js \lane\()_sample
-	OPEN_CALL_ANYWHERE \lane, untimed
+	OPEN_CALL_ANYWHERE \lane, untimed, untimed
 \lane\()_sample:
 .if .Lis_usual
 	imul $STUB_HASH_MIX, THREAD_TOP_WRITER + WRITER_LAST_TIME(%rdi), %eax
@@ -184,27 +200,45 @@
 .endm
 
 .macro ENTER_WITH_THRESHOLD lane
-	OPEN_CALL_ANYWHERE \lane, threshold
+	OPEN_CALL_ANYWHERE \lane, threshold, threshold
+.endm
+
+.macro ENTER_KEEPING_VALUES lane
+	OPEN_CALL_ANYWHERE \lane, values_kept, threshold, VALUE_BYTES
 .endm
 
 /* For the tracer function. */
-.macro LIST_CALL lane
+.macro RECORD_CALL lane, name, values
 	FIND_CALL
 	mov (%rax), %r8
 	cmp runtime + RUNTIME_RESTORER(%rip), %r8
 	je \lane\()_slow
-	READ_EARLY function, 1, \lane\()_slow
-	BEGIN_SEQUENCE \lane, function
-	CHECK_RUN RECORD_WIDE_BYTES, \lane\()_slow
-	INJECT "fast:function:run_checked"
+	READ_EARLY \name, 1, \lane\()_slow
+.ifnb \values
+	FIND_PLAN
+.endif
+	BEGIN_SEQUENCE \lane, \name
+	CHECK_RUN RECORD_WIDE_BYTES, \lane\()_slow, \values
+	INJECT "fast:\name:run_checked"
 	TAKE_TIME 1, \lane\()_slow
-	INJECT "fast:function:clock_read"
-	STORE_HEAD \lane, function, RECORD_WIDE, RECORD_WIDE_BYTES, 1
-	INJECT "fast:function:head_stored"
+	INJECT "fast:\name:clock_read"
+	STORE_HEAD \lane, \name, RECORD_WIDE, RECORD_WIDE_BYTES, 1, \values
+	INJECT "fast:\name:head_stored"
+.ifnb \values
+	INSERT_VALUES \name, RECORD_WIDE, RECORD_WIDE_BYTES
+.endif
 	mov SITE_FUNCTION(%r10), %eax
 	mov %eax, -12(%rdx)
 	mov %r8, -8(%rdx)
-	COMMIT \lane, function
+	COMMIT \lane, \name
 	LEAVE_LANE
 	LEAVE_HOOK
+.endm
+
+.macro LIST_CALL lane
+	RECORD_CALL \lane, function
+.endm
+
+.macro LIST_CALL_WITH_VALUES lane
+	RECORD_CALL \lane, values_listed, VALUE_BYTES
 .endm

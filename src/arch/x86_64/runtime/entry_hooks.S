@@ -62,6 +62,12 @@ FAST_ENTRY_HOOK hook_untimed, ENTER_UNTIMED
 FAST_ENTRY_HOOK hook_threshold, ENTER_WITH_THRESHOLD
 FAST_ENTRY_HOOK hook_function, LIST_CALL
 
+	.pushsection .text.values, "ax"
+FAST_ENTRY_HOOK hook_graph_values, ENTER_WITH_VALUES
+FAST_ENTRY_HOOK hook_threshold_values, ENTER_KEEPING_VALUES
+FAST_ENTRY_HOOK hook_function_values, LIST_CALL_WITH_VALUES
+	.popsection
+
 CALLED_HOOK hook_counted
 	SAVE %rax, %rcx, %rdi
 	FIND_STATE 3f

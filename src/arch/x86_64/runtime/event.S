@@ -21,11 +21,11 @@
 .macro WRITE_EVENT lane
 	READ_EARLY event, 1, \lane\()_slow
 	BEGIN_SEQUENCE \lane, event
-	CHECK_RUN 0, \lane\()_slow
+	CHECK_RUN 0, \lane\()_slow, %r10
 	INJECT "fast:event:run_checked"
 	TAKE_TIME 1, \lane\()_slow
 	INJECT "fast:event:clock_read"
-	STORE_HEAD \lane, event, RECORD_SIZED, 0, 1
+	STORE_HEAD \lane, event, RECORD_SIZED, 0, 1, %r10
 	INJECT "fast:event:head_stored"
 
 	COPY_WORD 4

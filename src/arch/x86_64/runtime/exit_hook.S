@@ -4,10 +4,14 @@
  */
 #include "arch/x86_64/runtime/hooks.inc"
 
+#define PROGRAM_RAX 40(%rsp)
 #define EXIT_RETURN 48
 /* Within the four bytes that start at a frame's flags. */
 #define WORD_UNTIMED (INFERENCE_UNTIMED << (8 * (FRAME_INFERENCE - FRAME_FLAGS)))
-#define WORD_INFERENCE ((0xff - INFERENCE_UNTIMED) << (8 * (FRAME_INFERENCE - FRAME_FLAGS)))
+#define WORD_RESULT (RESULT_MASK << (8 * (FRAME_INFERENCE - FRAME_FLAGS)))
+#define WORD_INFERENCE ((0xff - INFERENCE_UNTIMED - RESULT_MASK) << (8 * (FRAME_INFERENCE - FRAME_FLAGS)))
+/* A record of values with one register. */
+#define RESULT_BYTES 16
 
 .macro LEAVE_HOOK
 	LEAVE_LANE
@@ -30,17 +34,35 @@
 	decl SHADOW_STACK_DEPTH(%rax)
 .endm
 
+/* Goes on from the STORE_HEAD of an exit, and puts the result of the frame at %r8 before it. Clobbers %rax. */
+.macro STORE_RESULT name
+	add $RECORD_SIZED - RECORD_EXIT, %eax
+	mov %eax, -RECORD_EXIT_BYTES - RESULT_BYTES(%rdx)
+	movzbl FRAME_INFERENCE(%r8), %eax
+	shr $RESULT_SHIFT, %eax
+	or $(8 << 16) | SIZED_VALUES | VALUES_OF_RESULT, %eax
+	mov %eax, 4 - RECORD_EXIT_BYTES - RESULT_BYTES(%rdx)
+	INJECT "fast:\name:type_stored"
+	movq %xmm0, %rax
+	testb $RESULT_IN_VECTOR, FRAME_INFERENCE(%r8)
+	cmovz PROGRAM_RAX, %rax
+	testb $RESULT_IS_NARROW, FRAME_INFERENCE(%r8)
+	jz 3f
+	mov %eax, %eax
+3:	mov %rax, 8 - RECORD_EXIT_BYTES - RESULT_BYTES(%rdx)
+.endm
+
 /*
  * Records the exit of the frame at %r8. That was found outside the sequence, but a signal handler that has changed
  * the shadow stack since has also ended the run.
  */
-.macro RECORD_THE_EXIT lane, name, reads_clock, may_be_timed
+.macro RECORD_THE_EXIT lane, name, reads_clock, may_be_timed, result
 	READ_EARLY \name, \reads_clock, \lane\()_slow
 	BEGIN_SEQUENCE \lane, \name
 	mov FRAME_ENTERED(%r8), %rax
 	FROM_WRITER cmp, WRITER_RUN_START, %rax
 	jb \lane\()_slow
-	CHECK_RUN RECORD_EXIT_BYTES, \lane\()_slow
+	CHECK_RUN RECORD_EXIT_BYTES, \lane\()_slow, \result
 	INJECT "fast:\name:run_checked"
 	TAKE_TIME \reads_clock, \lane\()_slow
 	INJECT "fast:\name:clock_read"
@@ -53,7 +75,10 @@
 	jae \lane\()_slow
 \lane\()_\name\()_quick:
 .endif
-	STORE_HEAD \lane, \name, RECORD_EXIT, RECORD_EXIT_BYTES, \reads_clock
+	STORE_HEAD \lane, \name, RECORD_EXIT, RECORD_EXIT_BYTES, \reads_clock, \result
+.ifnb \result
+	STORE_RESULT \name
+.endif
 	COMMIT \lane, \name
 .endm
 
@@ -106,18 +131,27 @@
 	jnz \lane\()_slow
 	test $FLAG_UNANNOUNCED, %eax
 	jnz \lane\()_unannounced
+	test $WORD_RESULT, %eax
+	jnz \lane\()_with_result
 	test $WORD_UNTIMED, %eax
 	jnz \lane\()_untimed_in_chain
 	RECORD_THE_EXIT \lane, exit_special, 1, 1
 	/* The calls of a tail chain end together, so only the first that is timed reads the clock. */
-1:	cmpb $0, FRAME_TAIL_CALLS(%r8)
+\lane\()_recorded:
+	cmpb $0, FRAME_TAIL_CALLS(%r8)
 	je \lane\()_pop
 	POP_FRAME
 	FIND_OWN_FRAME \lane\()_slow, \lane\()_slow
-	testl $0xff - FLAG_TIMED + WORD_INFERENCE, FRAME_FLAGS(%r8)
-	jnz \lane\()_slow
+	testl $0xff - FLAG_TIMED + WORD_INFERENCE + WORD_RESULT, FRAME_FLAGS(%r8)
+	jnz \lane\()_found
 	RECORD_THE_EXIT \lane, exit_chain, 0, 1
-	jmp 1b
+	jmp \lane\()_recorded
+
+\lane\()_with_result:
+	test $(RESULT_IN_WORD | RESULT_IN_VECTOR) << (8 * (FRAME_INFERENCE - FRAME_FLAGS)), %eax
+	jz \lane\()_slow
+	RECORD_THE_EXIT \lane, values_exit, 1, 1, $RESULT_BYTES
+	jmp \lane\()_recorded
 
 \lane\()_untimed_in_chain:
 	RECORD_THE_EXIT \lane, exit_untimed_chain, 0, 0

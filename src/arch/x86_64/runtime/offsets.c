@@ -8,6 +8,7 @@
 #include "runtime/events/events.h"
 #include "runtime/hooks/site.h"
 #include "runtime/hooks/stubs.h"
+#include "runtime/values/record.h"
 
 #include <asm/perf_regs.h>
 #include <linux/audit.h>
@@ -22,6 +23,7 @@ CHECK(TLS_THREAD, tls, thread);
 CHECK(THREAD_FAST_DEPTH, thread, fast_depth);
 CHECK(THREAD_UNTIMED_LEFT, thread, untimed_left);
 CHECK(THREAD_CALL_COUNTS, thread, call_counts);
+CHECK(THREAD_KEPT_VALUES, thread, kept_values);
 CHECK(THREAD_FINGERPRINTS, thread, call_fingerprints);
 CHECK(THREAD_SHADOW, thread, shadow);
 CHECK(THREAD_FAST_REACH, thread, fast_reach);
@@ -65,6 +67,16 @@ CHECK(SITE_FUNCTION, site, function);
 CHECK(SITE_CHOICE, site, choice);
 CHECK(SITE_FRAME_FLAGS, site, frame_flags);
 CHECK(SITE_CALLS, site, calls);
+CHECK(SITE_VALUES, site, values);
+CHECK(PLAN_BYTES, value_plan, bytes);
+CHECK(PLAN_FRAME_BITS, value_plan, frame_bits);
+CHECK(PLAN_WORD_PLACES, value_plan, word_places);
+CHECK(PLAN_WORD_PLACES + 6, value_plan, caller_place);
+CHECK(PLAN_WORD_PLACES + 7, value_plan, has_rare_parts);
+CHECK(PLAN_VECTOR_PLACES, value_plan, vector_places);
+CHECK(PLAN_SIZED, value_plan, sized);
+CHECK(PLAN_GAPS, value_plan, gaps);
+CHECK(KEPT_WORDS, kept_values, words);
 CHECK(STUB_RETURN, stub, return_address);
 CHECK(STUB_NEXT, stub, next);
 CHECK((size_t)STUB_BUCKETS, stub_table, buckets);
@@ -87,6 +99,11 @@ _Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRA
                    FLAG_TIMED == FRAME_TIMED && FLAG_HANDLER == FRAME_HANDLER &&
                    FLAG_PROBED == FRAME_PROBED && INFERENCE_UNTIMED == FRAME_IS_UNTIMED,
                "flags");
+_Static_assert(RESULT_SHIFT == FRAME_RESULT_SHIFT && RESULT_MASK == FRAME_RESULT_MASK &&
+                   RESULT_IN_VECTOR == FRAME_RESULT_IN_VECTOR && RESULT_IS_NARROW == FRAME_RESULT_IS_NARROW &&
+                   RESULT_IN_WORD == FRAME_RESULT_IN_WORD &&
+                   1 << KEPT_VALUES_BITS == sizeof(struct kept_values),
+               "values");
 _Static_assert(WIDE_CALLER == 0, "hook_function stores a function id alone");
 _Static_assert(RSEQ_SIGNATURE == RSEQ_SIG, "signature");
 

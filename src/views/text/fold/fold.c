@@ -22,6 +22,7 @@
 struct held_call {
     struct event entry;
     size_t first_callee; /* among the siblings */
+    struct call_values *values;
 };
 
 struct held_stack {
@@ -51,7 +52,8 @@ struct fold *fold_create(struct text_view *view, const struct text_layout *layou
 {
     struct fold *fold = allocate_zeroed(1, sizeof *fold);
     uint64_t ns_in_many_ticks = timeline_duration(&view->trace->timeline, UINT32_MAX);
-    fold_tree_init(&fold->tree, max_u64(LEAST_OUTLIER_NS * UINT32_MAX / max_u64(ns_in_many_ticks, 1), 1));
+    fold_tree_init(&fold->tree, &view->trace->symbols,
+                   max_u64(LEAST_OUTLIER_NS * UINT32_MAX / max_u64(ns_in_many_ticks, 1), 1));
     fold->printer = (struct fold_printer){.view = view, .layout = layout, .omissions = omissions};
     fold->folding = folding;
     fold->is_graph = trace_is_graph(view->trace);
@@ -107,7 +109,10 @@ static void print_stack(struct fold *fold, struct held_stack *stack)
         first = end;
         if (call) {
             call->entry.task = &stack->task;
+            fold->printer.view->held_values = call->values;
             fold_print_event(&fold->printer, &call->entry);
+            fold->printer.view->held_values = NULL;
+            free(call->values);
         }
     }
     fold->open_calls -= stack->open.count;
@@ -152,6 +157,24 @@ static struct held_stack *stack_of(struct fold *fold, const struct task *task)
     return stack;
 }
 
+/* NULL if the event has none. */
+static struct call_values *copy_values(const struct event *event)
+{
+    if (LIKELY(!(event->flags & EVENT_HAS_VALUES)))
+        return NULL;
+    struct call_values values = call_values_of(event);
+    return call_values_copy(&values);
+}
+
+static bool has_failed(struct symbols *symbols, const struct call_values *values)
+{
+    struct decoded_values result;
+    if (!call_decode_result(symbols, values, &result) || !result.decoder->is_plain)
+        return false;
+    const struct fetch *fetch = result.decoder->fetches;
+    return fetch->style == FETCH_SIGNED && text_is_errno((int64_t)decoded_number(&result, fetch));
+}
+
 /* `event` is whole, or is the end of something. */
 static struct fold_node *node_for(struct fold *fold, const struct event *event)
 {
@@ -181,6 +204,8 @@ static struct fold_node *node_for(struct fold *fold, const struct event *event)
         node->has_result = true;
         node->result = result.bits;
     }
+    node->values = copy_values(event);
+    node->key.has_failed |= node->values && has_failed(&view->trace->symbols, node->values);
     return node;
 }
 
@@ -188,7 +213,7 @@ static void open_call(struct fold *fold, struct held_stack *stack, const struct 
 {
     if (UNLIKELY(stack->open.count == HELD_DEPTH_MOST))
         print_stack(fold, stack);
-    ARRAY_PUSH(stack->open, (struct held_call){*event, stack->siblings.nodes.count});
+    ARRAY_PUSH(stack->open, (struct held_call){*event, stack->siblings.nodes.count, copy_values(event)});
     fold->open_calls++;
 }
 
@@ -207,6 +232,7 @@ static bool close_call(struct fold *fold, struct held_stack *stack, const struct
     node->cpu = call->entry.cpu;
     node->children = fold_list_of(&stack->siblings, call->first_callee, stack->siblings.nodes.count);
     stack->siblings.nodes.count = call->first_callee;
+    free(call->values);
     stack->open.count--;
     fold->open_calls--;
     append(fold, stack, node);

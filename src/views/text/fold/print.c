@@ -140,14 +140,17 @@ static void print_calls(struct fold_printer *printer, const struct fold_node *no
 {
     struct event event = event_of(printer, node);
     bool is_handler = event.kind == EVENT_HANDLER_BEGIN;
+    event.flags |= node->values ? EVENT_HAS_VALUES : 0;
+    printer->view->held_values = node->values;
     if (!is_handler && (!node->children || hides_callees(node, least))) {
         print_total(printer, node, &event);
+        printer->view->held_values = NULL;
         add_note(printer, note);
         return;
     }
     struct event opening = event;
     opening.kind = is_handler ? EVENT_HANDLER_BEGIN : EVENT_ENTRY;
-    opening.flags = 0;
+    opening.flags &= EVENT_HAS_VALUES;
     fold_print_event(printer, &opening);
     add_note(printer, note);
     uint64_t opened = printer->lines;
@@ -155,7 +158,9 @@ static void print_calls(struct fold_printer *printer, const struct fold_node *no
     event.kind = is_handler ? EVENT_HANDLER_END : EVENT_EXIT;
     event.cpu = node->end_cpu;
     printer->view->names_exit = printer->lines - opened > NEAR_LINES;
+    printer->view->held_values = node->values;
     print_total(printer, node, &event);
+    printer->view->held_values = NULL;
     printer->view->names_exit = false;
 }
 

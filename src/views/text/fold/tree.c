@@ -39,9 +39,10 @@
 /* If some of the merged calls are nearly as long as the outliers, only this many of those are printed. */
 #define EXAMPLE_OUTLIERS 3
 
-void fold_tree_init(struct fold_tree *tree, uint64_t least_outlier)
+void fold_tree_init(struct fold_tree *tree, struct symbols *symbols, uint64_t least_outlier)
 {
-    *tree = (struct fold_tree){.least_outlier = least_outlier,
+    *tree = (struct fold_tree){.symbols = symbols,
+                               .least_outlier = least_outlier,
                                .buckets = allocate_zeroed(1 << BUCKET_BITS, sizeof(struct fold_node *))};
 }
 
@@ -55,6 +56,8 @@ void fold_tree_deinit(struct fold_tree *tree)
 
 static void release(struct fold_tree *tree, struct fold_node *node)
 {
+    if (UNLIKELY(node->values))
+        free(node->values);
     node->next = tree->free_nodes;
     tree->free_nodes = node;
     tree->nodes_in_use--;
@@ -175,6 +178,17 @@ static void add_members(struct fold_tree *tree, struct fold_node *owner, struct 
     }
 }
 
+static void merge_values(const struct fold_tree *tree, struct fold_node *member, struct fold_node *node)
+{
+    if (!member->count) {
+        member->values = node->values;
+        node->values = NULL;
+    } else if (member->values) {
+        call_values_merge(tree->symbols, member->values,
+                          node->values ? node->values : &(struct call_values){0});
+    }
+}
+
 /* Adds the figures and the callees of `node` to the member's own. */
 static void dissolve(struct fold_tree *tree, struct fold_node *member, struct fold_node *node)
 {
@@ -191,6 +205,8 @@ static void dissolve(struct fold_tree *tree, struct fold_node *member, struct fo
         member->has_result =
             node->has_result && (is_first || (member->has_result && member->result == node->result));
         member->result = node->result;
+        if (UNLIKELY(member->values || node->values))
+            merge_values(tree, member, node);
         member->has_untimed |= node->has_untimed;
         member->longest = max_u64(member->longest, node->longest);
         member->total += node->total;
@@ -256,6 +272,7 @@ static void merge(struct fold_tree *tree, struct fold_node *member, struct fold_
         *first = *member;
         first->owner = NULL;
         member->children = NULL;
+        member->values = NULL;
         member->count = member->total = member->longest = 0;
         member->is_merged = true;
         add_calls(tree, member, first);

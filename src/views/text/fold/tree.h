@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "read/event.h"
+#include "read/call_values.h"
 
 /* A kind of node, beside those of enum event_kind. */
 #define FOLD_LOOP 255
@@ -35,7 +35,8 @@ struct fold_node {
     uint64_t start;
     uint64_t end;
     uint64_t result;
-    uint64_t inside; /* the calls within it; set by fold_survey(), like `is_notable` */
+    struct call_values *values; /* those that all of its calls have; or NULL */
+    uint64_t inside;            /* the calls within it; set by fold_survey(), like `is_notable` */
     uint32_t members;
     uint32_t recurring; /* how many of a loop's members have `recurs` */
     uint16_t cpu;
@@ -49,6 +50,7 @@ struct fold_node {
 };
 
 struct fold_tree {
+    struct symbols *symbols;
     uint64_t least_outlier; /* no shorter call is kept apart */
     size_t nodes_in_use;
     struct fold_node *free_nodes;
@@ -62,7 +64,7 @@ struct fold_siblings {
     ARRAY(struct fold_node *) nodes;
 };
 
-void fold_tree_init(struct fold_tree *tree, uint64_t least_outlier);
+void fold_tree_init(struct fold_tree *tree, struct symbols *symbols, uint64_t least_outlier);
 void fold_tree_deinit(struct fold_tree *tree);
 
 /* The caller fills the node in. */
