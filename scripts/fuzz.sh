@@ -1,19 +1,19 @@
 #!/usr/bin/env bash
 # Runs libFuzzer targets under ASan and UBSan.
-# Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [hist] [text] [live] [index] [span]
+# Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [hist] [text] [live] [index] [span] [usdt]
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath "$1")
 seconds=$2
 shift 2
-(($#)) || set -- trail elf event hist text live index span
+(($#)) || set -- trail elf event hist text live index span usdt
 
 [[ -e $build/fuzz/build.ninja ]] ||
     CC=clang meson setup "$build/fuzz" "$root" -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
-ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,hist,text,live,index,span}_fuzz >/dev/null
+ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,hist,text,live,index,span,usdt}_fuzz >/dev/null
 cd "$build/fuzz"
-mkdir -p corpus/{trail,elf,event,hist,text,live,index,span}
+mkdir -p corpus/{trail,elf,event,hist,text,live,index,span,usdt}
 
 # The seeds are real programs and their real trails.
 flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
@@ -25,6 +25,16 @@ clang++ "${flags[@]}" "$root/tests/programs/names.cpp" -o corpus/elf/names
 gcc "${flags[@]}" -g "$root/tests/arguments/calls.c" -lm -o arguments
 gcc "${flags[@]}" -I"$root/include" "$root"/tests/events/shop_{main,close}.c -s -o corpus/elf/events \
     -L"$build" -Wl,-rpath,"$build" -lftrail
+for syntax in att intel; do
+    gcc -E -include sys/sdt.h -xc /dev/null >/dev/null 2>&1 || break
+    gcc -O2 -masm=$syntax "$root/tests/usdt/values.c" -o "corpus/elf/usdt_$syntax"
+    readelf -n "corpus/elf/usdt_$syntax" | sed -n 's/^ *Arguments: //p' | split -l 1 - "corpus/usdt/$syntax"
+done
+# Three notes of one probe, whose sites and semaphore lie in the target's own small file.
+for arguments in '8@%rdi -4@8+a(%rip)' '8@-8(%rbp,%rax,4) 1@%ah' '8f@%xmm9'; do
+    printf '.long 8, 2f - 1f, 3; .asciz "stapsdt"; 1: .quad %d, 1, 8; .asciz "python", "line", "%s"; 2: .balign 4, 0\n' \
+        ${#arguments} "$arguments"
+done | as -o notes.o && objcopy -O binary -j .text notes.o corpus/usdt/notes
 # Where a parser's result is NULL: a file without sections (e_shoff and e_shnum are 0), and a Rust name that is empty.
 cp corpus/elf/busy corpus/elf/no_sections
 dd if=/dev/zero of=corpus/elf/no_sections bs=1 seek=40 count=8 conv=notrunc status=none

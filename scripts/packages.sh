@@ -14,13 +14,13 @@ declare -A apt_needs=(
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
             cmake zsh man-db elfutils python3 sqlite3 redis-tools curl iproute2 rustc
-            musl-tools luajit mono-runtime mono-mcs gcc-multilib golang-go xz-utils debuginfod dwz"
+            musl-tools luajit mono-runtime mono-mcs gcc-multilib golang-go xz-utils debuginfod dwz systemtap-sdt-dev"
     [root]="debootstrap"
     [deb]="dpkg-dev"
     [kernel]="qemu-system-x86 busybox-static cpio"
     [bench]="clang redis-tools sqlite3 python3 duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"
-    [fuzz]="g++ clang libclang-rt-dev"
+    [fuzz]="g++ clang libclang-rt-dev systemtap-sdt-dev"
 )
 [[ " $* " != *" wild "* ]] || apt_needs[wild]=$(sed 's/#.*//' "$(dirname "$0")/../tests/wild/packages.txt")
 # In sid, libc++-dev no longer brings LLVM's unwinder, whose package is named after Clang's version.
@@ -35,10 +35,10 @@ declare -A dnf_needs=(
             libcxx-devel libcxxabi-devel libunwind boost-devel jemalloc bats libcmocka-devel uftrace gdb valgrind procps-ng
             util-linux util-linux-script strace trace-cmd fuse3 perf jq tmux libxml2 protobuf-compiler
             cmake zsh man-db elfutils python3 sqlite curl iproute rust musl-gcc luajit mono-core
-            glibc-devel.i686 golang xz elfutils-debuginfod dwz"
+            glibc-devel.i686 golang xz elfutils-debuginfod dwz systemtap-sdt-devel"
     [root]="debootstrap"
     [lint]="git clang clang-tools-extra ShellCheck"
-    [fuzz]="gcc-c++ clang compiler-rt"
+    [fuzz]="gcc-c++ clang compiler-rt systemtap-sdt-devel"
 )
 
 declare -A pacman_needs=(

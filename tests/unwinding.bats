@@ -5,7 +5,7 @@
 load helpers
 
 SHAPES="leaf nops frame branch late late_frame late_flags tail_traced tail_direct tail_conditional tail_register"
-SHAPES+=" tail_memory moved_call moved_indirect_call hop donor stub sites catches"
+SHAPES+=" tail_memory moved_call moved_indirect_call hop donor stub usdt sites catches"
 STATIC_UNWINDER=(-static-libgcc -static-libstdc++)
 OLD_LIBGCC=/usr/lib/gcc/x86_64-linux-gnu/11/libgcc_eh.a
 
@@ -22,7 +22,7 @@ link_stepped() {
 # step FLAG...: records ./program, which checks its stack at each step, and adds where those were to ./steps.
 step() {
     echo "$*"
-    ftrail record -O move-code -l 'shape_*' "$@" ./program >>steps
+    ftrail record -O move-code -p function_graph -e sdt_shape -l 'shape_*' "$@" ./program >>steps
 }
 
 generated_steps() {
@@ -65,14 +65,14 @@ frames() {
     local hooks hook
     hooks=$(awk '$1 == "runtime" { print $2 }' steps | sort -u | llvm-symbolizer -e "$BUILD/libftrail.so" |
         grep -v : | sort -u)
-    for hook in hook_{graph,graph_values,untimed,threshold,function,exit,tail_call,landing} entry_slow stub_code; do
+    for hook in hook_{graph,graph_values,untimed,threshold,function,exit,tail_call,landing,usdt} entry_slow stub_code; do
         matches "$hooks" "$hook"
     done
 }
 
 @test "so it does after an attach" {
     link_stepped
-    ATTACH_FLAGS=(-l 'shape_*')
+    ATTACH_FLAGS=(-l 'shape_*' -e sdt_shape)
     attached ./program wait
     grep -q 'generated late_flags' attached.out
 }

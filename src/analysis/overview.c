@@ -143,7 +143,7 @@ static void find_modules(struct overview *overview)
             counts.traceable += module->functions[at].traceable;
             counts.unnamed += module->functions[at].traceable && !module_function_has_name(module, at);
         }
-        if (counts.traceable) {
+        if (counts.traceable && !(module->head.flags & MODULE_IS_SCRIPT)) {
             ARRAY_PUSH(overview->modules, counts);
             add_path(&paths, module->strings + module->head.path);
         }

@@ -20,6 +20,7 @@
  *   arch/trampoline.h           the generated code that calls the hooks, and its unwind tables
  *   arch/decoder.h              what the branch analysis needs to know of an instruction
  *   arch/relocation.h           which instructions can be copied elsewhere
+ *   arch/usdt.h                 the NOP of a USDT site, and the syntax of its operands
  *   arch/calling_convention.h   where the ABI puts a function's parameters and its result
  *   arch/data_flow.h            what an instruction does with values, so that a probe can follow them
  *   arch/ptrace.h               a stopped thread's registers, system calls and signal frames
@@ -147,6 +148,7 @@ PORT_NUMBER(DWARF_STACK_POINTER);
 PORT_NUMBER(DWARF_PROGRAM_COUNTER);
 PORT_NUMBER(DWARF_RETURN_ADDRESS); /* the column of an unwind table that gives the return address */
 PORT_NUMBER(DWARF_FIRST_VECTOR);
+PORT_NUMBER(VECTOR_REGISTERS); /* how many of them every CPU of the port has */
 
 PORT_NUMBER(PRESERVED_REGISTERS); /* a bit for each general register that a call leaves as it was */
 

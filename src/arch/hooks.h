@@ -74,6 +74,8 @@ void hook_return(void);
 void hook_tail_call(void);
 /* Calls graph_land(). */
 void hook_landing(void);
+/* Calls usdt_fire() with its slot and the program's registers. It preserves the flags too. */
+void hook_usdt(void);
 
 /* The fast paths of an event, for the top instance and for any. They fall back on event_write_slowly(). */
 ftrail_writer arch_write_event;

@@ -22,6 +22,7 @@ enum hook_place_kind {
     PLACE_RETURN,    /* the hook takes the place of the instruction */
     PLACE_TAIL_CALL, /* before a jump, and only if that is taken */
     PLACE_LANDING,
+    PLACE_USDT, /* anywhere: after an entry or a landing there, and before an exit. The window is not plain */
 };
 
 struct hook_place {

@@ -14,6 +14,7 @@ void vectors_restore(const struct vector_state *state);
 
 /* Reads the low word of each vector register that carries arguments. In a hook, those are the program's. */
 PORT_INLINE void vectors_read_arguments(uint64_t words[VECTOR_ARGUMENT_COUNT]);
+PORT_INLINE void vectors_read_all(uint64_t words[VECTOR_REGISTERS]);
 
 #include "port/vectors.h"
 

@@ -37,4 +37,5 @@ cli_sources += files(
   'share.c',
   'terminal.c',
   'untraced.c',
+  'usdt_sites.c',
 )

@@ -91,6 +91,8 @@ static const char *option_for(int flag)
         return "light";
     case FLAG_LIBRARY_CALLS:
         return "libcalls";
+    case FLAG_PYTHON:
+        return "python";
     default:
         return NULL;
     }

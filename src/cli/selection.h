@@ -18,6 +18,7 @@ enum {
     FLAG_PROBE,
     FLAG_SPAN,
     FLAG_LIBRARY_CALLS,
+    FLAG_PYTHON,
 };
 
 #define SELECTION_LETTERS "ap:l:n:g:e:f:R:b:C:O:"
@@ -34,6 +35,7 @@ enum {
     {"probe", required_argument, NULL, FLAG_PROBE}, \
     {"span", required_argument, NULL, FLAG_SPAN}, \
     {"libcalls", no_argument, NULL, FLAG_LIBRARY_CALLS}, \
+    {"python", no_argument, NULL, FLAG_PYTHON}, \
     {"kernel-graph", no_argument, NULL, FLAG_KERNEL_GRAPH}, \
     {"graph-notrace", required_argument, NULL, FLAG_GRAPH_NOTRACE}
 // clang-format on
@@ -47,6 +49,7 @@ enum {
     "  --max-graph-depth N   leave out calls nested deeper than N\n"                                         \
     "  --thresh MICROSECONDS leave out shorter calls\n"                                                      \
     "  --libcalls            also trace the program's calls into shared libraries\n"                         \
+    "  --python              also trace the functions of Python programs, by name\n"                         \
     "  --args GLOB           record these calls' arguments and results; -O funcgraph-args records all\n"     \
     "  --untimed GLOB        record these calls in order, but without reading the clock\n"                   \
     "  --light               the same for whichever functions turn out to take under 200 ns\n"               \

@@ -30,4 +30,5 @@ tool_sources += files(
   'synthetic_events.c',
   'trigger_syntax.c',
   'triggers.c',
+  'usdt_probes.c',
 )

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "control/probe_listing.h"
+#include "control/usdt_probes.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
 #include "event/glob_syntax.h"
@@ -120,7 +121,9 @@ int probes_define(struct control *control, struct span line, char event[PROBE_EV
     AUTO_FREE char *resolved = NULL;
     AUTO_FREE char *warnings = NULL;
     struct probe_scope scope = {control->program, control_catalog(control)};
-    int result = probe_resolve_names(scope, span_of(written), &resolved, &warnings, error);
+    int result = is_probe_of_usdt(span_of(written))
+                     ? usdt_probe_resolve(control, span_of(written), &resolved, error)
+                     : probe_resolve_names(scope, span_of(written), &resolved, &warnings, error);
     if (result < 0)
         return result;
     struct probe_definition definition;

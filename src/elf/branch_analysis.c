@@ -13,6 +13,7 @@
 #include "base/pages.h"
 #include "base/span.h"
 #include "elf/departures.h"
+#include "elf/usdt/notes.h"
 
 #include <errno.h>
 #include <string.h>
@@ -283,6 +284,8 @@ static void note_flow(struct function_pass *pass, uint64_t address, const struct
     else if (target && instruction->flow != FLOW_CALL &&
              (!is_in_function(pass, target) || target == pass->function->address))
         note_departure(pass, DEPARTURE_JUMP, address, target);
+    else if (pass->analysis->usdt_sites && code_bit(pass->analysis, pass->analysis->usdt_sites, address))
+        note_departure(pass, DEPARTURE_USDT, address, 0);
     memmove(pass->lengths_before + 1, pass->lengths_before, sizeof pass->lengths_before - 1);
     pass->lengths_before[0] = instruction->length;
     /* A call at the very end is one that never returns. */
@@ -455,11 +458,21 @@ static void drop_site(struct function *function, enum obstacle obstacle)
     function->is_relocated = function->was_analysed = false;
 }
 
+static int mark_usdt_sites(const struct code_facts *analysis)
+{
+    struct usdt_notes notes;
+    int result = usdt_notes_init(&notes, analysis->file);
+    for (size_t i = 0; i < notes.count; i++)
+        set_code_bit(analysis, analysis->usdt_sites, notes.items[i].address);
+    usdt_notes_deinit(&notes);
+    return result;
+}
+
 static int analyse_all(struct code_facts *analysis, struct departure_room *room, bool relocates)
 {
     struct function_list *list = analysis->list;
     struct function *const end = list->items + list->count;
-    if (!grow_departures(analysis, room))
+    if (!grow_departures(analysis, room) || (analysis->usdt_sites && mark_usdt_sites(analysis) < 0))
         return -ENOMEM;
     for (struct function *function = list->items; function < end; function++)
         examine_entry(analysis, function);
@@ -489,7 +502,7 @@ static int analyse_all(struct code_facts *analysis, struct departure_room *room,
     return result;
 }
 
-int analyse_branches(struct function_list *list, const struct elf_file *file, bool relocates)
+int analyse_branches(struct function_list *list, const struct elf_file *file, unsigned extras)
 {
     if (!list->count)
         return 0;
@@ -511,14 +524,15 @@ int analyse_branches(struct function_list *list, const struct elf_file *file, bo
         return -errno;
     size_t bit_bytes = analysis.size / 8 + 1;
     struct departure_room room = {.wants_landings = has_own_unwinder(file)};
-    analysis.marks = pages_create(2 * bit_bytes);
+    analysis.marks = pages_create(3 * bit_bytes);
     analysis.functions = pages_create(list->count * sizeof *analysis.functions);
     int result = -ENOMEM;
     if (analysis.marks && analysis.functions) {
         analysis.taken = analysis.marks + bit_bytes;
-        result = analyse_all(&analysis, &room, relocates);
+        analysis.usdt_sites = extras & FUNCTIONS_WITH_USDT ? analysis.taken + bit_bytes : NULL;
+        result = analyse_all(&analysis, &room, extras & FUNCTIONS_BY_RELOCATION);
     }
-    pages_destroy(analysis.marks, 2 * bit_bytes);
+    pages_destroy(analysis.marks, 3 * bit_bytes);
     pages_destroy(analysis.functions, list->count * sizeof *analysis.functions);
     pages_destroy(analysis.departures, room.capacity * sizeof *analysis.departures);
     decoder_destroy(analysis.decoder);

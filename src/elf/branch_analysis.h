@@ -7,7 +7,8 @@
 #include "elf/functions.h"
 
 /*
- * Finds the exits of each function that has a site. With `relocates`, it first gives each function without a
- * patch site either a site or an obstacle. Returns 0, -ENOMEM, or an error of decoder_create().
+ * Finds the exits of each function that has a site. Of the `extras`, FUNCTIONS_BY_RELOCATION first gives each
+ * function without a patch site either a site or an obstacle, and FUNCTIONS_WITH_USDT adds the windows of
+ * USDT sites. Returns 0, -ENOMEM, or an error of decoder_create().
  */
-int analyse_branches(struct function_list *list, const struct elf_file *file, bool relocates);
+int analyse_branches(struct function_list *list, const struct elf_file *file, unsigned extras);

@@ -86,3 +86,9 @@ void code_take(const struct code_facts *code, uint64_t start, uint64_t end)
     for (uint64_t address = start; address < end; address++)
         set_code_bit(code, code->taken, address);
 }
+
+void code_give_back(const struct code_facts *code, uint64_t start, uint64_t end)
+{
+    for (uint64_t address = start; address < end && is_code(code, address); address++)
+        code->taken[(address - code->start) / 8] &= ~(1U << (address - code->start) % 8);
+}

@@ -45,6 +45,7 @@ enum departure_kind {
     DEPARTURE_LANDING,
     /* Code at `target` that the instruction before it does not go on to. Any padding starts at `address`. */
     DEPARTURE_ISLAND,
+    DEPARTURE_USDT, /* the NOP of a USDT site */
 };
 
 #define LENGTHS_KEPT 10
@@ -71,6 +72,7 @@ struct code_facts {
      */
     uint8_t *marks;
     uint8_t *taken;
+    uint8_t *usdt_sites; /* likewise, or NULL if none are wanted */
     struct function_facts *functions;
     struct import_places fentry;
     struct departure *departures; /* in the order of their functions */
@@ -153,6 +155,7 @@ struct window_extent window_from(const struct code_facts *code, const struct fun
 /* Whether any of these addresses is in a window or a hop; and the function that makes it so. */
 bool code_is_taken(const struct code_facts *code, uint64_t start, uint64_t end);
 void code_take(const struct code_facts *code, uint64_t start, uint64_t end);
+void code_give_back(const struct code_facts *code, uint64_t start, uint64_t end);
 
 /* Gives the function, which has no patch site, either a site or an obstacle (entry_windows.c). */
 void choose_entry(const struct code_facts *code, struct function *function);
@@ -163,3 +166,8 @@ void choose_short_entry(const struct code_facts *code, struct function *function
 struct hop choose_hop(const struct code_facts *code, const struct function *function, uint64_t window);
 /* Fills the list's exits, once all sites are chosen (exit_windows.c). Returns 0 or -ENOMEM. */
 int choose_exits(const struct code_facts *code);
+/* Fills the list's USDT windows, from the room that the other windows have left (usdt/windows.c). Fails
+ * likewise. */
+int choose_usdt_windows(const struct code_facts *code);
+/* Tries again for the sites that found no room, once all other hops are chosen. */
+void choose_usdt_hops(const struct code_facts *code);

@@ -94,6 +94,7 @@ int departure_classify(const struct code_facts *code, const struct departure *de
     case DEPARTURE_LANDING:
         return EXIT_LANDING;
     case DEPARTURE_ISLAND:
+    case DEPARTURE_USDT:
         return STAYS;
     case DEPARTURE_TABLE_ENTRY:
         return may_be_part(code, holder, departure->target) ? EXIT_JUMP_ON : STAYS;

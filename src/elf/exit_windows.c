@@ -209,6 +209,9 @@ static void find_hops(const struct code_facts *code, struct function *function)
             continue;
         if (is_worth_it && !exit->target)
             exit->hop = choose_hop(code, function, function->address + exit->offset);
+        if (!exit->hop.offset && code->usdt_sites)
+            code_give_back(code, function->address + exit->offset,
+                           function->address + exit->offset + exit->bytes);
         exit->bytes = exit->hop.offset ? exit->bytes : 0;
         is_worth_it &= exit->bytes || exit->target;
     }
@@ -229,8 +232,10 @@ int choose_exits(const struct code_facts *code)
         code_take(code, function->address, site_of(function) + function->site_bytes);
         find_exits(code, function);
     }
+    int result = choose_usdt_windows(code);
     for (struct function *function = list->items; function < end; function++)
         find_hops(code, function);
+    choose_usdt_hops(code);
     spread_failures(list);
-    return 0;
+    return result;
 }

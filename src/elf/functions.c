@@ -369,7 +369,7 @@ static int put_in_order(struct function_list *list)
 /* It works on a copy of the functions, so that a failure leaves the list as it was. */
 static int add_extras(struct function_list *list, const struct elf_file *file, unsigned extras)
 {
-    bool is_analysed = extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_WITH_EXITS);
+    bool is_analysed = extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_WITH_EXITS | FUNCTIONS_WITH_USDT);
     if (!is_analysed && !(extras & FUNCTIONS_OF_LIBRARIES))
         return 0;
     struct unwind_tables tables = unwind_tables_of(file);
@@ -383,7 +383,8 @@ static int add_extras(struct function_list *list, const struct elf_file *file, u
     merge_unnamed(&more, list, file, &index);
     int result = put_in_order(&more);
     if (result == 0 && is_analysed)
-        result = analyse_branches_cached(&more, file, extras & FUNCTIONS_BY_RELOCATION);
+        result =
+            analyse_branches_cached(&more, file, extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_WITH_USDT));
     if (result == 0 && (extras & FUNCTIONS_OF_LIBRARIES)) {
         library_calls_add(&more, file);
         result = put_in_order(&more);
@@ -392,6 +393,7 @@ static int add_extras(struct function_list *list, const struct elf_file *file, u
     const struct function_list *unused = result < 0 ? &more : list;
     pages_destroy(unused->items, unused->capacity * sizeof *unused->items);
     pages_destroy(unused->exits, unused->exit_capacity * sizeof *unused->exits);
+    pages_destroy(unused->usdt_windows, unused->usdt_count * sizeof *unused->usdt_windows);
     if (result == 0)
         *list = more;
     return result;
@@ -438,6 +440,7 @@ void function_list_deinit(struct function_list *list)
 {
     pages_destroy(list->items, list->capacity * sizeof *list->items);
     pages_destroy(list->exits, list->exit_capacity * sizeof *list->exits);
+    pages_destroy(list->usdt_windows, list->usdt_count * sizeof *list->usdt_windows);
     pages_destroy(list->aliases, list->alias_bytes);
     elf_close(&list->debug_file);
     *list = (struct function_list){0};

@@ -53,6 +53,19 @@ struct function_exit {
     bool is_lone_return : 1; /* a return of one byte, and then only padding */
 };
 
+/* The window that makes room for the hook of a USDT site. It holds the site's NOP, or lies right beside it.
+ */
+struct usdt_window {
+    uint64_t site; /* as linked, like `start` */
+    uint64_t start;
+    uint8_t bytes; /* 0 if there is no room */
+    struct hop hop;
+    bool may_fault;
+    bool is_one_instruction;
+    bool is_shared; /* it is that of an entry, an exit or a landing too */
+    bool is_opaque; /* it has no room because its function may have jumps that the analysis does not see */
+};
+
 /*
  * An instruction that can fault is not relocated, since the fault would have the wrong address. If a function
  * starts with one, its jump goes after that, and the entry is *late*.
@@ -118,6 +131,8 @@ struct function_list {
     struct function_exit *exits; /* each function's are together */
     size_t exit_count;
     size_t exit_capacity;
+    struct usdt_window *usdt_windows; /* in order of their sites */
+    size_t usdt_count;
     struct elf_file debug_file;
     int debug_data_failure; /* why .gnu_debugdata could not be read, as from xz_unpack(); or 0 */
     char *aliases;
@@ -141,6 +156,7 @@ enum function_extra {
     FUNCTIONS_OF_LIBRARIES = 2, /* add the functions that the file calls through its PLT */
     FUNCTIONS_ALL_NAMED = 4,    /* look for a stripped file's symbols, even if it has no sites */
     FUNCTIONS_WITH_EXITS = 8,   /* run the branch analysis only to find exits, which relocation does anyway */
+    FUNCTIONS_WITH_USDT = 16, /* run it to find windows for USDT sites, which may make other windows longer */
 };
 
 /* A quick test that spares most system libraries a scan. */
@@ -173,6 +189,14 @@ void function_list_deinit(struct function_list *list);
 
 /* The index of the last function that starts at or before `address`, or 0. The list must not be empty. */
 size_t function_list_index_at(const struct function_list *list, uint64_t address);
+
+/* The window of the USDT site at this address; NULL if that lies in no function, or within an instruction. */
+const struct usdt_window *function_list_usdt_window(const struct function_list *list, uint64_t site);
+
+/* Why a site with this window, which may be NULL, cannot be hooked, as a clause for a message; or NULL. */
+const char *usdt_window_obstacle(const struct usdt_window *window);
+/* The same for all sites, after function_list_extend() has failed. */
+const char *usdt_analysis_failure(int failure);
 
 /* Fills `name`, including the function's aliases. It leaves out which library a library call leads to. */
 void function_name_of(struct function_name *name, const struct function *function, const char *module);

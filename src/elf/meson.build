@@ -19,6 +19,10 @@ shared_sources += files(
   'names/short_names.c',
   'private_library.c',
   'refusal.c',
+  'usdt/guard.c',
+  'usdt/notes.c',
+  'usdt/symbols.c',
+  'usdt/windows.c',
 )
 
 tool_sources += files(

@@ -50,6 +50,15 @@ static inline bool event_is_dynamic(const struct event_format *format)
 #define MARKER_NAME "print"
 #define MARKER_EVENT MARKER_SYSTEM ":" MARKER_NAME
 
+/* The system of a USDT probe is this and its provider's name. */
+#define USDT_PREFIX "sdt_"
+
+/* Whether its fields are fetches (event/probe/fetch.h), after a mask of those that faulted. */
+static inline bool event_has_fetches(const struct event_format *format)
+{
+    return format->head->flags & (EVENT_IS_PROBE | EVENT_IS_USDT);
+}
+
 /* The system of every kernel event starts with this, as does every pattern that selects such events. */
 #define KERNEL_PREFIX "kernel/"
 /* The extra field in which a kernel event carries its printed text. */

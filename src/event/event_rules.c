@@ -16,7 +16,7 @@ bool pattern_selects(struct span pattern, const struct event_format *format)
     if (is_for_kernel(pattern) != is_for_kernel(span_of(format->system)))
         return false;
     if (span_is(pattern, "all"))
-        return !(format->head->flags & EVENT_IS_BUILTIN);
+        return !(format->head->flags & (EVENT_IS_BUILTIN | EVENT_IS_USDT));
     const char *system = without_kernel_prefix(span_of(format->system)).start;
     pattern = without_kernel_prefix(pattern);
     size_t colon = span_find(pattern, ':');

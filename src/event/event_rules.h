@@ -6,8 +6,8 @@
 
 /*
  * A pattern is SYSTEM:NAME, where either part may be a glob or empty, or a single glob that is tried against
- * both the name and the system. "all" selects every event that programs define. Only a pattern that starts
- * with KERNEL_PREFIX selects the kernel's events.
+ * both the name and the system. "all" selects every event that programs define, but no USDT probe. Only a
+ * pattern that starts with KERNEL_PREFIX selects the kernel's events.
  */
 bool pattern_selects(struct span pattern, const struct event_format *format);
 

@@ -34,6 +34,8 @@ shared_sources += files(
   'synthetic/definition.c',
   'synthetic/generate.c',
   'tokens.c',
+  'usdt/arguments.c',
+  'usdt/events.c',
 )
 
 tool_sources += files(

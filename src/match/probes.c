@@ -46,8 +46,35 @@ static const char *advice_for(struct probe_target target, const char *function)
            "--probe at 'run' or 'attach'";
 }
 
+const struct event_format *probes_find_usdt(const struct symbols *symbols, struct probe_target target)
+{
+    for (size_t i = 0; i < symbols->events.count; i++)
+        if (probe_selects_usdt(target, &symbols->events.items[i].format))
+            return &symbols->events.items[i].format;
+    return NULL;
+}
+
+static int check_usdt(const struct symbols *symbols, struct probe_target target, struct error *error)
+{
+    if (probes_find_usdt(symbols, target))
+        return 0;
+    AUTO_FREE char *wanted = string_format("%.*s:%.*s", SHOWN(target.module), SHOWN(target.function));
+    struct suggestions suggestions = {.wanted = wanted};
+    for (size_t i = 0; i < symbols->events.count; i++) {
+        const struct event_format *format = &symbols->events.items[i].format;
+        AUTO_FREE char *name = string_format("%s:%s", format->system, format->name);
+        if (format->head->flags & EVENT_IS_USDT)
+            suggestions_offer(&suggestions, name);
+    }
+    AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
+    return FAIL(error, ENOENT, "there is no USDT probe '%s'%s; 'ftrail list FILE' shows them", wanted,
+                phrase);
+}
+
 int probes_check_function(struct symbols *symbols, struct probe_target target, struct error *error)
 {
+    if (probe_is_for_usdt(target))
+        return check_usdt(symbols, target, error);
     AUTO_FREE char *wanted = string_format("%.*s", SHOWN(target.function));
     struct suggestions suggestions = {.wanted = wanted};
     struct function_name name;

@@ -13,3 +13,6 @@ int probes_check_function(struct symbols *symbols, struct probe_target target, s
 
 /* Reports each probe whose function the catalog does not have. */
 void probes_say_unmatched(struct symbols *symbols, const struct settings *top, caveat_callback *say);
+
+/* The USDT event that the target names, or NULL. */
+const struct event_format *probes_find_usdt(const struct symbols *symbols, struct probe_target target);

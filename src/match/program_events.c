@@ -2,15 +2,31 @@
 
 #include "event/event_rules.h"
 #include "event/event_sites.h"
+#include "event/usdt/events.h"
 #include "launch/program_files.h"
 #include "match/dynamic_events.h"
 #include "match/events.h"
 
 #include <string.h>
 
+static void add_usdt_events(struct symbols *symbols, const struct elf_file *file,
+                            struct format_buffer *buffer)
+{
+    struct usdt_notes notes;
+    usdt_notes_init(&notes, file);
+    AUTO_FREE struct usdt_shape *shapes = allocate_zeroed(notes.count + 1, sizeof *shapes);
+    usdt_find_shapes(&notes, shapes);
+    struct event_format format;
+    for (size_t i = 0; i < notes.count; i++)
+        if (shapes[i].first_note == i && usdt_event_format(&notes.items[i], &shapes[i], buffer, &format) == 0)
+            symbols_add_format(symbols, &format);
+    usdt_notes_deinit(&notes);
+}
+
 void program_events_add(struct symbols *symbols, const struct elf_file *file)
 {
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    add_usdt_events(symbols, file, buffer);
     struct site_table table = site_table_of_file(file);
     struct event_format format;
     for (size_t i = 0; i < table.count; i++)

@@ -17,7 +17,7 @@ static const char *const loss_sentences[LOSS_COUNTER_COUNT] = {
         "threads had no shadow stack, because too many ran at once; their calls are recorded, but "
         "not repaired after longjmp or timed by --thresh",
     [LOSS_TOO_DEEP] =
-        "of the calls went too deep for --thresh, --slower or a secondary graph, and are left out",
+        "of the calls went too deep for --thresh, --slower, --python or a secondary graph, and are left out",
     [LOSS_CATALOG_FULL] =
         "modules or notes found no room in shared memory, and went untraced; free some, or set "
         "FTRAIL_DIR",

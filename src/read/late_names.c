@@ -101,6 +101,8 @@ struct source source_of_function(struct symbols *symbols, uint32_t function)
     if (!module)
         return (struct source){0};
     const struct catalog_function *entry = &module->functions[function - module->head.first_function];
+    if (module->head.flags & MODULE_IS_SCRIPT)
+        return (struct source){0};
     /* A call into a library has the address of its stub in the caller's module, which has no source. */
     if (entry->name < module->string_bytes && entry->name &&
         strchr(module->strings + entry->name, LIBRARY_MARK))

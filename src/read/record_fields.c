@@ -19,7 +19,7 @@ void record_visit_field(const struct event_format *format, const struct catalog_
     static const enum field_kind kinds[FTRAIL_KIND_OTHER + 1] = {[FTRAIL_KIND_UNSIGNED] = FIELD_UNSIGNED,
                                                                  [FTRAIL_KIND_POINTER] = FIELD_POINTER,
                                                                  [FTRAIL_KIND_REAL] = FIELD_REAL};
-    bool is_of_probe = format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SPAN);
+    bool is_of_probe = event_has_fetches(format) || (format->head->flags & EVENT_IS_SPAN);
     if (is_of_probe && strcmp(format->strings + field->type, UNKNOWN_FIELD_TYPE) == 0)
         return;
     char text[EVENT_TEXT_MAX_BYTES];

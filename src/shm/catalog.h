@@ -44,6 +44,9 @@ struct catalog_module {
 };
 
 #define MODULE_IS_PROGRAM 1
+/* One function of an interpreted language, with the path of its source file. It has no code and no address.
+ */
+#define MODULE_IS_SCRIPT 2
 
 struct catalog_function {
     uint64_t address; /* as linked */
@@ -187,6 +190,8 @@ struct catalog_event {
 #define EVENT_IS_TRACERS 4
 /* dynamic_events defines it. */
 #define EVENT_IS_PROBE 8
+/* A USDT probe of a program. */
+#define EVENT_IS_USDT 64
 /* A user has defined its fields, and triggers generate it. */
 #define EVENT_IS_SYNTHETIC 0x100
 /* Its records are whole spans, or say that some were not timed (event/span/format.h). */

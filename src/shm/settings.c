@@ -46,7 +46,7 @@ static uint64_t hash_options(uint64_t hash, const struct settings *settings)
 {
     uint64_t options = settings->options &
                        (OPTION_FUNC_STACK_TRACE | OPTION_LIBRARY_CALLS | OPTION_LIGHT | OPTION_KERNEL_GRAPH |
-                        OPTION_GRAPH_ARGS | OPTION_FUNC_ARGS | OPTION_GRAPH_RETADDR);
+                        OPTION_GRAPH_ARGS | OPTION_FUNC_ARGS | OPTION_GRAPH_RETADDR | OPTION_PYTHON);
     return hash_bytes(hash, &options, sizeof options);
 }
 

@@ -260,7 +260,7 @@ static inline bool settings_must_be_primary(const struct settings *settings)
     return settings_hook_functions(settings) &&
            (settings->tracer.calls == CALLS_WITHIN_HOLDS || settings->profiling ||
             (settings->function_triggers & TIMING_TRIGGERS) || settings->budget ||
-            settings_record_values(settings));
+            settings_record_values(settings) || (settings->options & OPTION_PYTHON));
 }
 
 static inline uint64_t settings_triggers(const struct settings *settings)

@@ -20,7 +20,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     symbols_deinit(&symbols);
     struct function_list functions;
     if (!functions_refusal(&file) &&
-        function_list_init(&functions, &file, path, FUNCTIONS_BY_RELOCATION | FUNCTIONS_OF_LIBRARIES) == 0) {
+        function_list_init(&functions, &file, path,
+                           FUNCTIONS_BY_RELOCATION | FUNCTIONS_OF_LIBRARIES | FUNCTIONS_WITH_USDT) == 0) {
         struct function_name name;
         for (size_t i = 0; i < functions.count; i++) {
             function_name_of(&name, &functions.items[i], "module");

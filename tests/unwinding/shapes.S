@@ -253,6 +253,36 @@ END shape_donor
 FILLER filler_after
 
 /* Its first return has no room at all. */
+.macro USDT_SITE
+990:	nop
+	.pushsection .note.stapsdt, "", @note
+	.balign 4
+	.long 8, 992f - 991f, 3
+	.asciz "stapsdt"
+991:	.quad 990b, 0, 0
+	.asciz "shape", "site", "8@%rbx"
+992:	.balign 4
+	.popsection
+.endm
+
+/* Its sites lie in the entry's window, after a window of their own, before one, and in the exit's. */
+FUNCTION shape_usdt
+	SAVE %rbx
+	USDT_SITE
+	mov $7, %ebx
+	FENCE
+	mov $8, %ebx
+	USDT_SITE
+	FENCE
+	USDT_SITE
+	mov $9, %ebx
+	FENCE
+	FENCE
+	USDT_SITE
+	RESTORE %rbx
+	ret
+END shape_usdt
+
 FUNCTION shape_stub
 	mov $1, %eax
 	test %edi, %edi

@@ -21,6 +21,8 @@ shared_sources += files(
   'elf/effects.c',
   'elf/patterns.c',
   'elf/relocation.c',
+  'elf/usdt_operand.c',
+  'elf/usdt_site.c',
   'launch/system_calls.c',
 )
 
@@ -39,6 +41,7 @@ runtime_sources += files(
   'runtime/trampoline.c',
   'runtime/trampoline_tables.c',
   'runtime/unwind.c',
+  'runtime/usdt_hook.S',
   'runtime/vectors.c',
   'runtime/wrappers.S',
 )

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal.h"
+#include "cli/usdt_sites.h"
 #include "collect/tracefs/tracefs.h"
 #include "elf/debug/debug_file.h"
 #include "elf/functions.h"
@@ -23,6 +24,7 @@ enum detail {
     DETAIL_FORMAT = 0x100,
     DETAIL_FUNCTIONS,
     DETAIL_EXITS,
+    DETAIL_SITES,
     FLAG_KERNEL,
 };
 
@@ -169,8 +171,13 @@ static int list_program(const char *name, enum detail detail)
         return fail_with(STATUS_FAILED, &error);
     struct symbols symbols = {0};
     program_events_add(&symbols, &file);
-    int status = detail >= DETAIL_FUNCTIONS ? list_functions(&file, name, path, detail)
-                                            : list_events(&symbols, name, detail);
+    int status;
+    if (detail == DETAIL_SITES)
+        status = usdt_sites_print(&file, name, path);
+    else if (detail >= DETAIL_FUNCTIONS)
+        status = list_functions(&file, name, path, detail);
+    else
+        status = list_events(&symbols, name, detail);
     symbols_deinit(&symbols);
     elf_close(&file);
     return status;
@@ -236,6 +243,7 @@ static int run(int argc, char **argv)
         {"format", no_argument, NULL, DETAIL_FORMAT},
         {"functions", no_argument, NULL, DETAIL_FUNCTIONS},
         {"exits", no_argument, NULL, DETAIL_EXITS},
+        {"sites", no_argument, NULL, DETAIL_SITES},
         {"kernel", no_argument, NULL, FLAG_KERNEL},
         {0},
     };
@@ -250,8 +258,8 @@ static int run(int argc, char **argv)
         else if (flag != DETAIL_FUNCTIONS || detail != DETAIL_EXITS)
             detail = flag;
     }
-    if (detail == DETAIL_EXITS && (of_kernel || optind == argc))
-        usage_error(&list_command, "--exits is for a program");
+    if (detail >= DETAIL_EXITS && (of_kernel || optind == argc))
+        usage_error(&list_command, "--%s is for a program", detail == DETAIL_EXITS ? "exits" : "sites");
     if (of_kernel && (trail_name || detail == DETAIL_FUNCTIONS || argc - optind > 1))
         usage_error(&list_command, "--kernel lists events, and takes one pattern at most");
     if (of_kernel)
@@ -265,18 +273,19 @@ const struct command list_command = {
     .name = "list",
     .summary = "list the events or functions that can be traced",
     .run = run,
-    .help = "usage: ftrail list [--fields | --format | --functions | --exits] [PROGRAM | -t NAME | --kernel "
-            "[EVENT]]\n"
-            "\n"
-            "Lists the events and markers of a program or a shared library, without running it; or else "
-            "those of a\n"
-            "live trail ($FTRAIL_NAME, else default); or else ftrail's own.\n"
-            "\n"
-            "  -v, --fields  with their fields\n"
-            "  --format      with their formats, as the kernel prints them\n"
-            "  --functions   the traceable functions instead, why any are skipped, and which share code\n"
-            "  --exits       the same, with how each one's exit is seen, as on a terminal\n"
-            "  --kernel      the kernel's events instead, or those that EVENT selects\n"
-            "\n"
-            "example: ftrail list --fields ./server\n",
+    .help =
+        "usage: ftrail list [--fields | --format | --functions | --exits | --sites]\n"
+        "                   [PROGRAM | -t NAME | --kernel [EVENT]]\n"
+        "\n"
+        "Lists the events, markers and USDT probes of a program or a shared library, without running it; or\n"
+        "else those of a live trail ($FTRAIL_NAME, else default); or else ftrail's own.\n"
+        "\n"
+        "  -v, --fields  with their fields\n"
+        "  --format      with their formats, as the kernel prints them\n"
+        "  --functions   the traceable functions instead, why any are skipped, and which share code\n"
+        "  --exits       the same, with how each one's exit is seen, as on a terminal\n"
+        "  --sites       each site of the USDT probes instead, and whether it has room for a jump\n"
+        "  --kernel      the kernel's events instead, or those that EVENT selects\n"
+        "\n"
+        "example: ftrail list --fields ./server\n",
 };

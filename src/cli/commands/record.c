@@ -155,10 +155,10 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
     };
     AUTO_SELECTION struct selection selection = {.command = &record_command};
     AUTO_SELECTION struct selection timing = {0};
-    bool graphs_kernel = false;
+    bool wants_graph = false;
     for (int flag;
          (flag = next_flag(&record_command, argc, argv, "+:ho:P:d:" SELECTION_LETTERS, longs)) != -1;) {
-        graphs_kernel |= flag == FLAG_KERNEL_GRAPH;
+        wants_graph |= flag == FLAG_KERNEL_GRAPH || flag == FLAG_PYTHON;
         if (flag == 'o')
             recording->path = optarg;
         else if (flag == FLAG_FLIGHT || flag == FLAG_LOSSLESS)
@@ -187,7 +187,7 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         usage_error(&record_command,
                     "standard output belongs to the program: give -o a file or a named pipe");
     /* A snapshot is there to show what the threads did during a slow span. */
-    bool wants_calls = !selection_has_events(&selection) || graphs_kernel ||
+    bool wants_calls = !selection_has_events(&selection) || wants_graph ||
                        (timing.flags.count && selection_has(&selection, FLAG_SPAN));
     draft->settings->tracer = tracer_for_calls(wants_calls ? CALLS_AS_GRAPH : CALLS_NOT_RECORDED)->traits;
     draft->program = recording->program;

@@ -135,7 +135,7 @@ const struct command report_command = {
             "                      graph-time (on); event-fork, function-fork, userstacktrace,\n"
             "                      func-args, func_stack_trace, funcgraph-args, funcgraph-retaddr,\n"
             "                      funcgraph-retval, kernel-all-tasks, kernel-graph,\n"
-            "                      libcalls, light, prefault, stacktrace (off)\n"
+            "                      libcalls, light, prefault, python, stacktrace (off)\n"
             "\n"
             "example: ftrail report -O funcgraph-proc --function parse --from 2ms\n",
 };

@@ -48,6 +48,7 @@ static const struct {
     {"move-code", OPTION_NO_RELOCATION},
     {"patch-exits", OPTION_NO_EXIT_PATCHES},
     {"libcalls", OPTION_LIBRARY_CALLS},
+    {"python", OPTION_PYTHON},
     {"kernel-graph", OPTION_KERNEL_GRAPH},
     {"kernel-all-tasks", OPTION_KERNEL_ALL_TASKS},
 };

@@ -88,6 +88,8 @@ static const char probes[] =
     "  place (kretprobe): [<module>:]<symbol>%return\n"
     "  place (uprobe): <path>:<offset>[%return]\n"
     "      the start of a function, by its name or by its offset in a file\n"
+    "  place (USDT): sdt_<provider>:<name>\n"
+    "      a probe that the program has already; $arg<N> is its Nth argument\n"
     "  args: <name>=fetcharg[:type]\n"
     "      one field of the event\n";
 

@@ -29,7 +29,7 @@
 
 _Static_assert(RESULT_OFFSET == sizeof(uint64_t) + 3 * sizeof(char *),
                "only a function's address and its pointers come before `size`");
-_Static_assert(sizeof(struct function_list) == sizeof(struct elf_file) + 10 * sizeof(size_t),
+_Static_assert(sizeof(struct function_list) == sizeof(struct elf_file) + 12 * sizeof(size_t),
                "if the analysis fills in a new member of a list, pack() and unpack() must carry it");
 
 static struct {
@@ -88,10 +88,10 @@ static void add_file(struct digest *digest, const struct elf_file *file)
     }
 }
 
-static struct digest key_of(const struct function_list *list, const struct elf_file *file, bool relocates)
+static struct digest key_of(const struct function_list *list, const struct elf_file *file, unsigned extras)
 {
     struct digest key = analysis_cache.build;
-    digest_add(&key, &relocates, sizeof relocates);
+    digest_add(&key, &extras, sizeof extras);
     add_file(&key, file);
     add_file(&key, &list->debug_file);
     return key;
@@ -110,11 +110,16 @@ static void name_entry(const struct elf_file *file, const struct digest *key, ch
 
 static size_t packed_bytes(const struct function_list *list)
 {
-    return list->count * RESULT_BYTES + list->exit_count * sizeof *list->exits;
+    return sizeof list->usdt_count + list->usdt_count * sizeof *list->usdt_windows +
+           list->count * RESULT_BYTES + list->exit_count * sizeof *list->exits;
 }
 
 static void pack(const struct function_list *list, uint8_t *out)
 {
+    memcpy(out, &list->usdt_count, sizeof list->usdt_count);
+    out += sizeof list->usdt_count;
+    for (size_t i = 0; i < list->usdt_count; i++, out += sizeof *list->usdt_windows)
+        memcpy(out, &list->usdt_windows[i], sizeof *list->usdt_windows);
     for (size_t i = 0; i < list->count; i++, out += RESULT_BYTES)
         __builtin_memcpy(out, (const uint8_t *)&list->items[i] + RESULT_OFFSET, RESULT_BYTES);
     memcpy(out, list->exits, list->exit_count * sizeof *list->exits);
@@ -123,10 +128,21 @@ static void pack(const struct function_list *list, uint8_t *out)
 /* Leaves the list as it was if it returns false. */
 static bool unpack(struct function_list *list, struct cursor results)
 {
+    size_t usdt_count;
+    cursor_read(&results, sizeof usdt_count, &usdt_count);
+    size_t usdt_bytes = min_u64(usdt_count, UINT32_MAX) * sizeof *list->usdt_windows;
+    const void *windows = cursor_take(&results, usdt_bytes);
     size_t exit_bytes = cursor_left(&results) - list->count * RESULT_BYTES;
-    if (exit_bytes > cursor_left(&results) || exit_bytes % sizeof *list->exits ||
-        !(list->exits = pages_create_populated(exit_bytes)))
+    if (results.failed || exit_bytes > cursor_left(&results) || exit_bytes % sizeof *list->exits ||
+        (usdt_count && !(list->usdt_windows = pages_create(usdt_bytes))))
         return false;
+    if (!(list->exits = pages_create_populated(exit_bytes))) {
+        pages_destroy(list->usdt_windows, usdt_bytes);
+        list->usdt_windows = NULL;
+        return false;
+    }
+    if ((list->usdt_count = usdt_count))
+        memcpy(list->usdt_windows, windows, usdt_bytes);
     list->exit_count = list->exit_capacity = exit_bytes / sizeof *list->exits;
     for (size_t i = 0; i < list->count; i++)
         cursor_read(&results, RESULT_BYTES, (uint8_t *)&list->items[i] + RESULT_OFFSET);
@@ -194,13 +210,13 @@ static bool is_worth_caching(const struct function_list *list)
     return list->count && list->items[list->count - 1].address - list->items->address >= LEAST_CODE_BYTES;
 }
 
-int analyse_branches_cached(struct function_list *list, const struct elf_file *file, bool relocates)
+int analyse_branches_cached(struct function_list *list, const struct elf_file *file, unsigned extras)
 {
     int folder =
         *analysis_cache.folder && is_worth_caching(list) ? cache_folder_open(analysis_cache.folder) : -1;
     if (folder < 0)
-        return analyse_branches(list, file, relocates);
-    struct digest key = key_of(list, file, relocates);
+        return analyse_branches(list, file, extras);
+    struct digest key = key_of(list, file, extras);
     char name[CACHE_NAME_BYTES];
     name_entry(file, &key, name);
     bool is_found = load(list, folder, name, &key);
@@ -208,12 +224,12 @@ int analyse_branches_cached(struct function_list *list, const struct elf_file *f
     close(folder);
     if (is_found)
         return 0;
-    int result = analyse_branches(list, file, relocates);
+    int result = analyse_branches(list, file, extras);
     if (result < 0 || !filters_are_harmless())
         return result;
     /* The file is mapped, so a change during the analysis would have given results that fit neither version.
      */
-    struct digest afterwards = key_of(list, file, relocates);
+    struct digest afterwards = key_of(list, file, extras);
     if (digests_are_equal(&afterwards, &key))
         store(list, name, &key);
     return 0;

@@ -12,4 +12,4 @@ void analysis_cache_enable(struct cursor build_id, unsigned harmless_filters);
 
 /* As analyse_branches(), whose results it takes from the cache or leaves there. The cache causes no failure.
  */
-int analyse_branches_cached(struct function_list *list, const struct elf_file *file, bool relocates);
+int analyse_branches_cached(struct function_list *list, const struct elf_file *file, unsigned extras);

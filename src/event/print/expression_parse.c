@@ -321,7 +321,8 @@ static uint32_t parse_choice(struct expression_parser *parser)
 
 void print_format_init(struct print_format *print, const struct event_format *format)
 {
-    *print = (struct print_format){.is_of_probe = format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SPAN)};
+    *print = (struct print_format){.is_of_probe =
+                                       event_has_fetches(format) || (format->head->flags & EVENT_IS_SPAN)};
     struct expression_parser parser = {.print = print, .format = format, .rest = format->print};
     add(&parser, (struct node){.type = NODE_CONSTANT});
     advance(&parser);

@@ -55,6 +55,8 @@ static bool parse_target(struct probe_parser *parser, struct probe_definition *d
                                                span_after(word, has_module ? colon + 1 : 0)};
     if (!word.length)
         return refuse(parser, "Probe point is not specified");
+    if (probe_is_for_usdt(definition->target) && definition->is_return)
+        return refuse(parser, "A USDT probe is one place, and has no return");
     parser->rest = span_after(word, span_find(word, '+'));
     if (parser->rest.length > 1 && is_digit(parser->rest.start[1]) && !span_starts_with(parser->rest, "+0x"))
         return refuse(parser, "Only a function's entry and return can be probed");
@@ -98,7 +100,9 @@ int probe_parse(struct probe_definition *definition, struct span line, struct pr
     if (!parse_target(&parser, definition))
         return -EINVAL;
     give_default_names(definition);
-    int count = fetches_parse(definition->fetches, line, definition->is_return, failure);
+    int count = probe_is_for_usdt(definition->target)
+                    ? fetches_parse_for_usdt(definition->fetches, line, failure)
+                    : fetches_parse(definition->fetches, line, definition->is_return, failure);
     if (count < 0)
         return count;
     definition->fetch_count = (size_t)count;
@@ -122,6 +126,18 @@ uint64_t probe_file_start(const Elf64_Phdr *segments, size_t count, uint64_t add
         if (segments[i].p_type == PT_LOAD && address - segments[i].p_vaddr < segments[i].p_memsz)
             return segments[i].p_vaddr - segments[i].p_offset;
     return 0;
+}
+
+bool probe_is_for_usdt(struct probe_target target)
+{
+    return span_starts_with(target.module, USDT_PREFIX) &&
+           span_find(target.module, '/') == target.module.length;
+}
+
+bool probe_selects_usdt(struct probe_target target, const struct event_format *format)
+{
+    return (format->head->flags & EVENT_IS_USDT) && span_is(target.module, format->system) &&
+           span_is(target.function, format->name);
 }
 
 bool probe_is_for_module(struct probe_target target, const char *module)

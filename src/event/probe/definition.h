@@ -5,6 +5,7 @@
 #pragma once
 
 #include "elf/names/names.h"
+#include "event/event_format.h"
 #include "event/probe/fetch.h"
 
 #include <elf.h>
@@ -43,6 +44,11 @@ bool probe_list_next(const char **list, struct probe_definition *definition, str
  * mapped in the same way as the segment that holds `address`.
  */
 uint64_t probe_file_start(const Elf64_Phdr *segments, size_t count, uint64_t address);
+
+/* Whether the target is a USDT event, whose system stands in the module's place; and whether it is this one.
+ */
+bool probe_is_for_usdt(struct probe_target target);
+bool probe_selects_usdt(struct probe_target target, const struct event_format *format);
 
 bool probe_is_for_module(struct probe_target target, const char *module);
 /*

@@ -61,6 +61,7 @@ struct fetch_path {
     /* If the scale is not 0, that many times this general register is added to the source. */
     uint8_t index_register;
     uint8_t index_scale;
+    bool adds_thread_pointer; /* likewise */
     /* If this is not 0, a number has only that many bytes here, and is extended to its field's size. */
     uint8_t bytes;
     bool is_signed;
@@ -97,6 +98,10 @@ struct span probe_take_word(struct span *rest);
  */
 int fetches_parse(struct fetch fetches[FETCH_LIMIT], struct span words, bool is_return,
                   struct probe_failure *failure);
+
+/* The same for a USDT site, where each $argN is a FETCH_ARGUMENT that must be rebased before it is used. */
+int fetches_parse_for_usdt(struct fetch fetches[FETCH_LIMIT], struct span words,
+                           struct probe_failure *failure);
 
 /*
  * A list's values start with a 32-bit mask of the fetches that faulted, and their fields follow. This sets

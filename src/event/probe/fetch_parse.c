@@ -67,6 +67,8 @@ static bool parse_variable(struct probe_parser *parser, struct fetch_path *path)
             path->number = RESULT_REGISTER;
         return is_return || refuse(&start, "$retval is not available on function entry");
     }
+    if (parser->is_for_usdt && take(parser, "farg"))
+        return refuse(&start, "$argN counts all the arguments of a USDT probe");
     if (take(parser, "farg"))
         return take_vector(parser, FETCH_REAL_ARGUMENT, 1, path) || refuse(&start, "Invalid argument number");
     if (take(parser, "comm") || take(parser, "COMM")) {
@@ -86,10 +88,10 @@ static bool parse_variable(struct probe_parser *parser, struct fetch_path *path)
         return refuse(&start, "Invalid $-variable specified");
     if (!take_number(parser, &number) || number - 1 >= UINT8_MAX)
         return refuse(&start, "Invalid argument number");
-    bool is_on_stack = number > ARGUMENT_REGISTER_COUNT;
+    bool is_on_stack = number > ARGUMENT_REGISTER_COUNT && !parser->is_for_usdt;
     if (is_on_stack && !is_return)
         return add_step(parser, path, stack_argument_offset(number - 1 - ARGUMENT_REGISTER_COUNT));
-    if (number > ARGUMENT_REGISTER_COUNT + FETCH_KEPT_STACK_WORDS)
+    if (is_on_stack && number > ARGUMENT_REGISTER_COUNT + FETCH_KEPT_STACK_WORDS)
         return refuse(&start, "Only the first 8 words on the stack are kept for a return; probe the entry");
     path->source = is_on_stack ? FETCH_STACK_ARGUMENT : FETCH_ARGUMENT;
     path->number = (uint8_t)(number - 1 - (is_on_stack ? ARGUMENT_REGISTER_COUNT : 0));
@@ -335,7 +337,7 @@ static bool parse_typed_value(struct probe_parser *parser, struct fetch *fetch)
     struct probe_parser type = *parser;
     if (has_type && !parse_type(parser, fetch))
         return false;
-    if (fetch->style == FETCH_REAL && is_whole_register && !fetch_has_count(fetch))
+    if (fetch->style == FETCH_REAL && is_whole_register && !fetch_has_count(fetch) && !parser->is_for_usdt)
         return refuse(&type, "$argN counts the integer registers; the Nth floating-point one is $fargN");
     fetch->may_be_stale = take(parser, "?");
     /* An argument points to its string, whether it is in a register or on the stack. */
@@ -367,13 +369,23 @@ static bool parse_fetch(struct probe_parser *parser, struct fetch *fetches, size
            refuse(&start, "Event too big (too many fields?)");
 }
 
-int fetches_parse(struct fetch fetches[FETCH_LIMIT], struct span words, bool is_return,
-                  struct probe_failure *failure)
+static int parse_list(struct probe_parser parser, struct fetch *fetches, struct span words)
 {
-    struct probe_parser parser = {failure, .is_return = is_return};
     size_t count = 0;
     while ((parser.rest = probe_take_word(&words)).length)
         if (!parse_fetch(&parser, fetches, count++))
             return -EINVAL;
     return (int)count;
+}
+
+int fetches_parse(struct fetch fetches[FETCH_LIMIT], struct span words, bool is_return,
+                  struct probe_failure *failure)
+{
+    return parse_list((struct probe_parser){failure, .is_return = is_return}, fetches, words);
+}
+
+int fetches_parse_for_usdt(struct fetch fetches[FETCH_LIMIT], struct span words,
+                           struct probe_failure *failure)
+{
+    return parse_list((struct probe_parser){failure, .is_for_usdt = true}, fetches, words);
 }

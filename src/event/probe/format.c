@@ -213,20 +213,37 @@ int probe_format(const struct probe_definition *definition, struct format_buffer
     return builder_end(&builder, format);
 }
 
+static int end_with_list(struct format_builder *builder, const struct fetch *fetches, size_t count,
+                         const char *separator, bool with_names, struct event_format *format)
+{
+    struct print_text text;
+    text.length = 0;
+    for (size_t i = 0; i < count; i++)
+        add_conversions(&text, fetches, count, i, i ? separator : "", with_names || i);
+    builder_begin_print(builder, (struct span){text.bytes, text.length});
+    for (size_t i = 0; i < count; i++)
+        add_print_arguments(builder, fetches, i);
+    return builder_end(builder, format);
+}
+
 int fetches_format(const struct fetch *fetches, size_t count, bool with_names, struct format_buffer *buffer,
                    struct event_format *format)
 {
     struct format_builder builder;
     builder_begin(&builder, buffer, span_of("ftrace"), span_of("values"));
     add_fields(&builder, fetches, count);
-    struct print_text text;
-    text.length = 0;
-    for (size_t i = 0; i < count; i++)
-        add_conversions(&text, fetches, count, i, i ? ", " : "", with_names || i);
-    builder_begin_print(&builder, (struct span){text.bytes, text.length});
-    for (size_t i = 0; i < count; i++)
-        add_print_arguments(&builder, fetches, i);
-    return builder_end(&builder, format);
+    return end_with_list(&builder, fetches, count, ", ", with_names, format);
+}
+
+int fetches_format_event(const struct event_format *name, const struct fetch *fetches, size_t count,
+                         struct format_buffer *buffer, struct event_format *format)
+{
+    struct format_builder builder;
+    builder_begin(&builder, buffer, span_of(name->system), span_of(name->name));
+    if (count)
+        add_fields(&builder, fetches, count);
+    builder.head.flags = name->head->flags;
+    return end_with_list(&builder, fetches, count, " ", true, format);
 }
 
 const struct catalog_field *field_faults_mask(const struct event_format *format,

@@ -22,6 +22,11 @@ int probe_format(const struct probe_definition *definition, struct format_buffer
 int fetches_format(const struct fetch *fetches, size_t count, bool with_names, struct format_buffer *buffer,
                    struct event_format *format);
 
+/* The same for an event with the names and flags of `name`. It prints as "a=1 b=2", and may have no field at
+ * all. */
+int fetches_format_event(const struct event_format *name, const struct fetch *fetches, size_t count,
+                         struct format_buffer *buffer, struct event_format *format);
+
 static inline size_t probe_faults_field(const struct probe_definition *definition)
 {
     return 1 + definition->is_return;

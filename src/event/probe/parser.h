@@ -7,6 +7,7 @@ struct probe_parser {
     struct probe_failure *failure;
     struct span rest; /* what is left of the current word */
     bool is_return;
+    bool is_for_usdt;
 };
 
 static inline bool refuse(struct probe_parser *parser, const char *reason)

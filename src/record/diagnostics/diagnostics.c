@@ -132,6 +132,20 @@ static void check_functions(struct symbols *symbols, const struct settings *sett
         say(sentence);
 }
 
+static void check_python(const struct symbols *symbols, const struct settings *settings, caveat_callback *say)
+{
+    for (size_t i = 0; i < symbols->modules.count; i++)
+        if (symbols->modules.items[i].head.flags & MODULE_IS_SCRIPT)
+            return;
+    for (size_t i = 0; i < symbols->notes.count; i++)
+        if (strstr(symbols->notes.items[i], "Python"))
+            return;
+    if (settings->tracer.calls == CALLS_AS_GRAPH || settings->profiling)
+        say("no Python function was recorded: no traced process called one in CPython");
+    else
+        say("no Python function was recorded: that needs -p function_graph");
+}
+
 /* Only crashes with a known cause are mentioned here, though a report lists every death. A shell that passes
  * on its child's Ctrl-C would only be noise. */
 static void say_crashes(const struct symbols *symbols, caveat_callback *say)
@@ -200,6 +214,8 @@ static void give_diagnostics(const struct session *session, enum listener listen
             settings->traces_stack_use)
             check_functions(&symbols, settings, name, symbols.notes.count || loss_counters[LOSS_CATALOG_FULL],
                             output.say);
+        if (settings->options & OPTION_PYTHON)
+            check_python(&symbols, settings, output.say);
         probes_say_unmatched(&symbols, settings, output.say);
         shared_code_say_selected(&symbols, settings, output.say);
         dynamic_events_add(&symbols, settings, true);

@@ -2,7 +2,8 @@
  * The runtime's lock. It guards the catalog, the private settings, the lists of modules and probes, and the
  * heap. A thread that holds it may take it again.
  *
- * A thread that needs several locks takes them in this order. No hook takes any of them.
+ * A thread that needs several locks takes them in this order. No hook takes any of them, except as
+ * runtime/usdt/python_calls.h says.
  *
  *   1. `trail_state.attach_server`, which lets one attach be served at a time
  *   2. `trail_state.control.stopper`, which is held while the control thread is stopped

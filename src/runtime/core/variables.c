@@ -30,6 +30,7 @@
 #include "runtime/patch/state.h"
 #include "runtime/trail/state.h"
 #include "runtime/unwind/state.h"
+#include "runtime/usdt/state.h"
 #include "runtime/values/state.h"
 #include "shm/attach_request.h"
 
@@ -49,6 +50,7 @@ OWN_CACHE_LINE struct patch_state patch_state;
 OWN_CACHE_LINE struct stack_range lingering_calls;
 OWN_CACHE_LINE struct trail_state trail_state;
 OWN_CACHE_LINE struct unwind_state unwind_state;
+OWN_CACHE_LINE struct usdt_state usdt_state;
 OWN_CACHE_LINE struct values_state values_state;
 
 /* Each thread has its own. The assembly hooks address it by name. */

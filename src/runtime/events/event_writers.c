@@ -281,3 +281,8 @@ ftrail_writer *event_choose_writer(struct runtime_event *event)
                ? count
                : event_write_anywhere;
 }
+
+bool event_writer_only_counts(ftrail_writer *write)
+{
+    return write == count;
+}

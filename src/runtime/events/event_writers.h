@@ -11,6 +11,8 @@ ftrail_writer *event_choose_writer(struct runtime_event *event);
 ftrail_writer event_write_anywhere;
 /* Writes to one instance, when the assembly's fast path cannot. */
 void event_write_slowly(const struct ftrail_site *site, void *record, size_t size, unsigned instance);
+/* Whether this is the writer that never looks at its record. */
+bool event_writer_only_counts(ftrail_writer *write);
 
 /* What an event that the runtime generates takes over from the event that has caused it. */
 struct event_origin {

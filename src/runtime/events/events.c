@@ -225,6 +225,21 @@ struct runtime_event *events_connect_format(const struct event_format *format)
     return event_with_format(format, NULL);
 }
 
+struct runtime_event *events_connect_usdt(const struct usdt_note *note, const struct usdt_shape *shape)
+{
+    struct event_format format;
+    return usdt_event_format(note, shape, &events->buffer, &format) == 0 ? event_with_format(&format, NULL)
+                                                                         : NULL;
+}
+
+bool events_want_usdt(void)
+{
+    const struct runtime_event *event = events->first;
+    while (event && !((event->format.head->flags & EVENT_IS_USDT) && event->listeners))
+        event = event->next;
+    return event;
+}
+
 void events_rejoin(void)
 {
     events->name_code = false;
@@ -266,12 +281,17 @@ void events_connect(const struct ftrail_module *module)
         runtime_call_on_stack(connect_module, (void *)module);
 }
 
-void events_apply(void)
+bool events_apply(void)
 {
     synthetic_events_connect();
-    for (struct runtime_event *event = events->first; event; event = event->next)
+    bool has_switched_usdt = false;
+    for (struct runtime_event *event = events->first; event; event = event->next) {
+        bool was_on = event->listeners;
         if (events->by_id[event->id] == event)
             apply_to_event(event);
+        has_switched_usdt |= (event->format.head->flags & EVENT_IS_USDT) && was_on != (event->listeners != 0);
+    }
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         apply_to_sites(module);
+    return has_switched_usdt;
 }

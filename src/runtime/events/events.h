@@ -4,6 +4,7 @@
 #include "event/builtin_events.h"
 #include "event/dispatch.h"
 #include "event/probe/definition.h"
+#include "event/usdt/events.h"
 #include "shm/instance.h"
 
 /* An event's listeners are the rings of each instance, and the counters. */
@@ -65,13 +66,20 @@ struct runtime_event {
 
 /* Under the runtime's lock, after the join: gives a module's sites their events, and the current settings. */
 void events_connect(const struct ftrail_module *module);
-/* Under the runtime's lock, after the join: gives every event and every site the current settings. */
-void events_apply(void);
+/*
+ * Under the runtime's lock, after the join: gives every event and every site the current settings. Returns
+ * whether a USDT event has gone on or off, so that its sites must be patched.
+ */
+bool events_apply(void);
+/* Under the runtime's lock: whether any USDT event is on. */
+bool events_want_usdt(void);
 /* Whether one of the program's events prints an address with %ps or %pS, so that modules must be named. */
 bool events_name_code(void);
-/* Under the runtime's lock: these make one of ftrail's own events, or a probe's. NULL if there is no room. */
+/* Under the runtime's lock: these make one of ftrail's own events, a probe's, or a USDT site's. NULL if there
+ * is no room. */
 struct runtime_event *events_connect_builtin(enum builtin_event builtin);
 struct runtime_event *events_connect_probe(const struct probe_definition *definition);
+struct runtime_event *events_connect_usdt(const struct usdt_note *note, const struct usdt_shape *shape);
 /* The same for any other event that the settings define. */
 struct runtime_event *events_connect_format(const struct event_format *format);
 /* Gives the events from an earlier trail their ids in this one. */

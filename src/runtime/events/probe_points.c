@@ -42,7 +42,7 @@ uint64_t points_update(void)
         struct defined_probe *probe = &points->probes[points->count++];
         *probe = (struct defined_probe){line, points->definition.target, key,
                                         .is_wanted = is_wanted(&points->definition)};
-        for (size_t i = 0; i < points->definition.fetch_count; i++)
+        for (size_t i = 0; !probe_is_for_usdt(probe->target) && i < points->definition.fetch_count; i++)
             probe->reads |=
                 fetch_reads_at_entry(&points->definition.fetches[i], points->definition.is_return);
         points->are_wanted |= probe->is_wanted;
@@ -108,8 +108,19 @@ bool points_select(const struct function_name *name, uint64_t address, uint32_t 
     return selects;
 }
 
+/* `real_bytes` is the size of the floating-point number that the path itself is read as, or 0. */
+static void rebase_on_usdt(struct fetch_path *path, const struct usdt_probed *site, size_t real_bytes)
+{
+    const struct fetch_path *place =
+        path->number < site->argument_count ? &site->arguments[path->number].value : NULL;
+    if (path->source == FETCH_ARGUMENT &&
+        (!place || (real_bytes && real_bytes != place->bytes) || !fetch_path_rebase(path, place)))
+        *path = (struct fetch_path){.source = FETCH_NOTHING};
+}
+
+/* `usdt` is NULL for a function. */
 static struct point *create_point(const struct defined_probe *probe, uintptr_t address,
-                                  const struct dl_phdr_info *loaded)
+                                  const struct usdt_probed *usdt, const struct dl_phdr_info *loaded)
 {
     /*
      * A point from an earlier trail is reused only for the same definition at the same address, since a
@@ -118,9 +129,11 @@ static struct point *create_point(const struct defined_probe *probe, uintptr_t a
     const char *line = probe->line;
     probe_list_next(&line, &points->definition, &(struct span){0});
     struct runtime_event *event = events_connect_probe(&points->definition);
+    uint32_t usdt_id = usdt ? usdt->id : 0;
     struct point *point = points->first;
     uint64_t text_hash = hash_bytes(HASH_SEED, probe->line, (size_t)(line - probe->line));
-    while (point && !(point->text_hash == text_hash && point->address == address))
+    while (point &&
+           !(point->text_hash == text_hash && point->address == address && point->usdt_id == usdt_id))
         point = point->next;
     if (!event || (!point && !(point = heap_take(sizeof *point))))
         return NULL;
@@ -129,6 +142,11 @@ static struct point *create_point(const struct defined_probe *probe, uintptr_t a
          fetch < points->definition.fetches + points->definition.fetch_count; fetch++) {
         fetch_path_link(&fetch->value, address, loaded);
         fetch_path_link(&fetch->count, address, loaded);
+        if (usdt) {
+            rebase_on_usdt(&fetch->value, usdt,
+                           fetch->style == FETCH_REAL && !fetch->value.step_count ? fetch->size : 0);
+            rebase_on_usdt(&fetch->count, usdt, 0);
+        }
         if (points->definition.is_return &&
             (fetch_path_is_of_argument(&fetch->value) || fetch_path_is_of_argument(&fetch->count)))
             fetch_prepare_arguments();
@@ -137,12 +155,21 @@ static struct point *create_point(const struct defined_probe *probe, uintptr_t a
     point->key = probe->key;
     point->text_hash = text_hash;
     point->address = address;
+    point->usdt_id = usdt_id;
     point->site.type = FTRAIL_SITE_EVENT;
     STORE_RELEASE(point->site.event, event);
     if (is_new) {
         point->next = points->first;
         STORE_RELEASE(points->first, point);
     }
+    return point;
+}
+
+static struct point *find_point(const struct defined_probe *probe, uintptr_t address, uint32_t usdt_id)
+{
+    struct point *point = points->first;
+    while (point && !(point->key == probe->key && point->address == address && point->usdt_id == usdt_id))
+        point = point->next;
     return point;
 }
 
@@ -163,10 +190,8 @@ unsigned points_choose(const struct site *site, const struct function_name *name
                 name->text);
             continue;
         }
-        struct point *point = points->first;
-        while (point && !(point->key == probe->key && point->address == address))
-            point = point->next;
-        if (!point && !(point = create_point(probe, address, loaded)))
+        struct point *point = find_point(probe, address, 0);
+        if (!point && !(point = create_point(probe, address, NULL, loaded)))
             continue;
         STORE_RELEASE(point->function, site->function);
         choice |= point->definition.is_return ? CHOICE_RETURN_PROBE : CHOICE_ENTRY_PROBE;
@@ -182,4 +207,28 @@ void points_forget(uintptr_t start, uintptr_t end)
             point->key = 0;
         }
     }
+}
+
+bool points_name_usdt(void)
+{
+    for (size_t i = 0; i < points->count; i++)
+        if (probe_is_for_usdt(points->probes[i].target))
+            return true;
+    return false;
+}
+
+bool points_choose_usdt(const struct usdt_probed *site, const struct dl_phdr_info *loaded)
+{
+    bool has_any = false;
+    for (const struct defined_probe *probe = points->probes; probe < points->probes + points->count;
+         probe++) {
+        if (!probe->is_wanted || !probe_selects_usdt(probe->target, site->event))
+            continue;
+        struct point *point = find_point(probe, site->address, site->id);
+        if (!point && !(point = create_point(probe, site->address, site, loaded)))
+            continue;
+        STORE_RELEASE(point->function, site->id);
+        has_any = true;
+    }
+    return has_any;
 }

@@ -16,6 +16,7 @@ struct point {
     uint64_t key;       /* a hash of the definition and of the join */
     uint64_t text_hash; /* a hash of the definition alone */
     uintptr_t address;
+    uint32_t usdt_id; /* 0 for a function. Another module's site may come to have the same address */
     struct ftrail_site site;
     struct probe_definition definition; /* its spans are not valid */
 };
@@ -38,3 +39,20 @@ unsigned points_choose(const struct site *site, const struct function_name *name
                        const struct dl_phdr_info *loaded);
 /* For a module that has been unloaded. Another at the same address has its variables elsewhere. */
 void points_forget(uintptr_t start, uintptr_t end);
+
+/* A USDT site's points have its id in place of a function's. That is a hash of its note, with this bit set.
+ */
+#define USDT_POINT_BIT (1U << 31)
+
+struct usdt_probed {
+    const struct event_format *event;
+    uintptr_t address;
+    uint32_t id;
+    const struct fetch *arguments;
+    size_t argument_count;
+};
+
+/* Whether a probe, wanted or not, stands for a USDT event. */
+bool points_name_usdt(void);
+/* Makes the site's points. Returns whether it has any. */
+bool points_choose_usdt(const struct usdt_probed *site, const struct dl_phdr_info *loaded);

@@ -30,6 +30,18 @@ void fetch_inputs_at_entry(struct fetch_inputs *inputs, const struct thread *thr
     vectors_read_arguments(inputs->vectors);
 }
 
+void fetch_inputs_at_site(struct fetch_inputs *inputs, const struct thread *thread,
+                          const uintptr_t *registers, uintptr_t address)
+{
+    inputs->thread = thread;
+    inputs->function = address;
+    inputs->is_return = false;
+    inputs->arguments = NULL;
+    for (unsigned number = 0; number < DWARF_REGISTERS; number++)
+        inputs->registers[number] = number == DWARF_PROGRAM_COUNTER ? address : registers[number];
+    vectors_read_all(inputs->vectors);
+}
+
 void fetch_inputs_at_return(struct fetch_inputs *inputs, const struct thread *thread,
                             const struct hooked_call *call, const struct call_arguments *arguments)
 {
@@ -127,6 +139,7 @@ static enum read_outcome follow(struct fetching *fetching, const struct fetch_pa
             return READ_FAULT;
         *word =
             (*word >> path->shift) + fetching->inputs->registers[path->index_register] * path->index_scale;
+        *word += path->adds_thread_pointer ? (uintptr_t)__builtin_thread_pointer() : 0;
         ++*stage;
     }
     for (; *stage <= path->step_count; ++*stage) {

@@ -22,10 +22,10 @@ struct call_arguments {
 
 /* What fetches start from. */
 struct fetch_inputs {
-    const struct thread *thread;             /* the caller's */
-    uintptr_t registers[DWARF_REGISTERS];    /* the program's, with its stack pointer */
-    uint64_t vectors[VECTOR_ARGUMENT_COUNT]; /* the low word of each */
-    uintptr_t function;                      /* an address in the hooked code; 0 if it is not known */
+    const struct thread *thread;          /* the caller's */
+    uintptr_t registers[DWARF_REGISTERS]; /* the program's, with its stack pointer */
+    uint64_t vectors[VECTOR_REGISTERS]; /* the low word of each; beyond the arguments', only at a USDT site */
+    uintptr_t function;                 /* an address in the hooked code; 0 if it is not known */
     bool is_return;
     const struct call_arguments *arguments; /* for a return; NULL if they were not kept */
 };
@@ -33,6 +33,9 @@ struct fetch_inputs {
 /* `address` is that of the function. */
 void fetch_inputs_at_entry(struct fetch_inputs *inputs, const struct thread *thread,
                            const struct hooked_call *call, uintptr_t address);
+/* `registers` are the general ones. */
+void fetch_inputs_at_site(struct fetch_inputs *inputs, const struct thread *thread,
+                          const uintptr_t *registers, uintptr_t address);
 void fetch_inputs_at_return(struct fetch_inputs *inputs, const struct thread *thread,
                             const struct hooked_call *call, const struct call_arguments *arguments);
 

@@ -247,11 +247,11 @@ bool sure_memory_is_wanted(void)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = active_settings(index);
-        if (settings && (settings_record_arguments(settings) || (settings->options & OPTION_PYTHON)))
+        if (settings && settings_record_arguments(settings))
             return true;
     }
     /* Once it is in use, every module that is loaded must be examined. */
-    return points_are_defined() || sure->is_ready;
+    return points_are_defined() || events_want_usdt() || sure->is_ready;
 }
 
 void sure_memory_begin_at_start(void)

@@ -27,6 +27,9 @@ enum frame_use {
  */
 bool graph_enter(struct thread *thread, const struct site *site, struct hooked_call *call,
                  enum frame_use use);
+/* Two of its steps, for a call that has no return address. The second needs room for the frame. */
+uint16_t graph_frame_flags(const struct site *site, enum frame_use use);
+void graph_open_frame(struct thread *thread, struct frame frame, uint32_t fingerprint);
 /* Whether the call continues the one that has the top frame, or that has a stub. */
 bool graph_is_tail_call(const struct thread *thread, const struct site *site, const struct hooked_call *call);
 /* Whether the graph's filters admit a call of the site now. The shadow stack must be up to date, as above. */

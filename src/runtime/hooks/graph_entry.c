@@ -175,7 +175,7 @@ bool graph_would_show(const struct thread *thread, const struct site *site)
     return !is_filtered_out(thread, site, LOAD(thread->shadow->depth));
 }
 
-static uint16_t flags_for(const struct site *site, enum frame_use use)
+uint16_t graph_frame_flags(const struct site *site, enum frame_use use)
 {
     if (use == USE_FOR_SECONDARY)
         return FRAME_SILENT;
@@ -183,12 +183,22 @@ static uint16_t flags_for(const struct site *site, enum frame_use use)
            (use == USE_FOR_TIMING ? FRAME_SILENT : 0) | LOAD(site->frame_flags);
 }
 
+void graph_open_frame(struct thread *thread, struct frame frame, uint32_t fingerprint)
+{
+    uint32_t depth = LOAD(thread->shadow->depth);
+    open_call(thread, depth, frame, &(struct entering_call){.fingerprint = fingerprint});
+    if (UNLIKELY(frame.inference))
+        thread_choose_path(thread);
+    if (UNLIKELY(thread->mode.profiles))
+        function_profile_begin_call(thread, depth);
+}
+
 bool graph_enter(struct thread *thread, const struct site *site, struct hooked_call *call, enum frame_use use)
 {
     struct frame frame = {
         .stack_pointer = arch_entry_stack_pointer(call),
         .function = site->function,
-        .flags = flags_for(site, use),
+        .flags = graph_frame_flags(site, use),
         .inference = use == USE_FOR_SECONDARY ? FRAME_IS_SECONDARY : 0,
     };
     bool is_tail_call = graph_is_tail_call(thread, site, call);

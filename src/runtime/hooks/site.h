@@ -16,6 +16,7 @@ struct window {
     uint16_t to_donor;       /* how far before `trampoline` that of its donor lies; 0 if it has none */
     bool is_one_instruction; /* so no thread can be in its midst, and the jump needs no stop */
     bool is_lone_return;     /* as in struct function_exit */
+    bool is_for_usdt;        /* a USDT site in it needs its jump, whatever else does */
 };
 
 /* One of a function's exits (see struct function_exit). Its `target` and `kind` never change, so hooks may

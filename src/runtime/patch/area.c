@@ -21,6 +21,9 @@
 
 _Static_assert(sizeof((struct patch_area *)NULL)->module == MODULE_NAME_BYTES, "a module's name fits");
 
+/* A hook for each of a window's instructions, and one at each end. */
+#define MOST_PLACES (RELOCATED_MAX_BYTES + 2)
+
 /* The same steps run twice. The first time there is no area, and they only add up the room that they need. */
 struct area_builder {
     const struct area_plan *plan;
@@ -50,8 +53,8 @@ static void build_trampoline(struct area_builder *builder, struct trampoline_pla
     memcpy(window->original, plan->original, min_u64(plan->size, JUMP_BYTES));
 }
 
-static void build_window(struct area_builder *builder, struct trampoline_plan *plan, struct hop hop,
-                         struct window *window)
+static void build_with_hop(struct area_builder *builder, struct trampoline_plan *plan, struct hop hop,
+                           struct window *window)
 {
     struct trampoline_plan donor_plan = {.address = plan->address + (uintptr_t)hop.offset -
                                                     (hop.donor_bytes ? JUMP_BYTES : 0),
@@ -68,6 +71,71 @@ static void build_window(struct area_builder *builder, struct trampoline_plan *p
         build_trampoline(builder, plan, window);
     window->hop = hop.offset;
     window->to_donor = donor.patch && window->patch ? (uint16_t)(window->trampoline - donor.trampoline) : 0;
+}
+
+static struct hook_place usdt_hook_place(const struct usdt_place *place, uint64_t window)
+{
+    return (struct hook_place){&place->slot.hook, (uint8_t)excess_over(place->linked.site, window),
+                               .kind = PLACE_USDT};
+}
+
+static bool comes_before_usdt(const struct hook_place *place, uint8_t at)
+{
+    return place->at < at || place->kind == PLACE_ENTRY || place->kind == PLACE_LANDING;
+}
+
+/* The window's trampoline also gets the hooks of the USDT sites that share it. */
+static void build_window(struct area_builder *builder, struct trampoline_plan *plan, struct hop hop,
+                         struct window *window)
+{
+    uint64_t start = plan->address - builder->plan->target->loaded->dlpi_addr;
+    struct usdt_places sharers =
+        usdt_places_within(builder->area ? &builder->area->usdt : &builder->plan->usdt, start, plan->size);
+    if (!sharers.count) {
+        build_with_hop(builder, plan, hop, window);
+        return;
+    }
+    struct hook_place places[2 * MOST_PLACES];
+    struct trampoline_plan shared = *plan;
+    shared.is_plain = false;
+    shared.places = places;
+    shared.place_count = 0;
+    size_t own = 0;
+    FOR_EACH_USDT_PLACE (sharer, &sharers) {
+        struct hook_place place = usdt_hook_place(sharer, start);
+        while (own < plan->place_count && comes_before_usdt(&plan->places[own], place.at))
+            places[shared.place_count++] = plan->places[own++];
+        places[shared.place_count++] = place;
+    }
+    while (own < plan->place_count)
+        places[shared.place_count++] = plan->places[own++];
+    build_with_hop(builder, &shared, hop, window);
+    own = 0;
+    for (const struct hook_place *place = places; window->patch && place < places + shared.place_count;
+         place++) {
+        if (place->kind != PLACE_USDT) {
+            plan->places[own++] = *place;
+            continue;
+        }
+        sharers.items->window = window;
+        sharers.items++->gate = place->gate;
+    }
+}
+
+/* For the sites that share no window with an entry or an exit of this area. */
+static void build_usdt_windows(struct area_builder *builder, const struct usdt_places *places)
+{
+    FOR_EACH_USDT_PLACE (place, places) {
+        if (place->window || (place > places->items && place[-1].linked.start == place->linked.start))
+            continue;
+        struct trampoline_plan plan = {.address =
+                                           builder->plan->target->loaded->dlpi_addr + place->linked.start,
+                                       .size = place->linked.bytes,
+                                       .is_relocated = true};
+        place->own.is_one_instruction = place->linked.is_one_instruction;
+        if (!builder->area || area_plan_is_as_linked(builder->plan, plan.address, plan.size))
+            build_window(builder, &plan, place->linked.hop, &place->own);
+    }
 }
 
 static struct hook_place place_of(const struct area_builder *builder, const struct site *site,
@@ -87,7 +155,7 @@ static void build_entry(struct area_builder *builder, const struct function *fun
 {
     const struct patch_target *target = builder->plan->target;
     uint32_t exit_count = site->exit_count;
-    struct hook_place places[RELOCATED_MAX_BYTES + 2];
+    struct hook_place places[MOST_PLACES];
     places[0] = (struct hook_place){&site->hook, .kind = PLACE_ENTRY};
     struct trampoline_plan plan = {.address = entry_address(target, function),
                                    .size = entry_bytes(function),
@@ -172,7 +240,12 @@ static void fill(struct area_builder *builder)
 {
     const struct area_plan *plan = builder->plan;
     struct patch_area *area = builder->area;
-    struct site_exit *exits = (struct site_exit *)(area->sites + plan->site_count);
+    area->usdt = (struct usdt_places){(struct usdt_place *)(area->sites + plan->site_count),
+                                      .count = plan->usdt.count};
+    for (size_t i = 0; i < plan->usdt.count; i++)
+        area->usdt.items[i] =
+            (struct usdt_place){plan->usdt.items[i].slot, .linked = plan->usdt.items[i].linked};
+    struct site_exit *exits = (struct site_exit *)(area->usdt.items + area->usdt.count);
     char *names = (char *)(exits + plan->exit_count);
     char room[SYMBOL_ROOM_BYTES];
     for (size_t i = 0; i < plan->target->functions->count; i++) {
@@ -192,6 +265,7 @@ static void fill(struct area_builder *builder)
         area->exit_count += site->exit_count;
         area->has_exits |= site->has_exits;
     }
+    build_usdt_windows(builder, &area->usdt);
     decoder_destroy(builder->decoder);
 }
 
@@ -204,10 +278,12 @@ static int create(const struct area_plan *plan, struct patch_area **created)
     for (size_t i = 0; i < plan->target->functions->count; i++)
         if (plan->functions[i].parts)
             build_site(&builder, i, &spare);
+    build_usdt_windows(&builder, &plan->usdt);
     size_t code_bytes = round_up(builder.space.code_room, page_bytes());
     size_t fixed_bytes =
         code_bytes + round_up(UNWINDING_HEAD_BYTES + builder.space.tables_room, page_bytes());
     size_t size = fixed_bytes + round_up(sizeof **created + plan->site_count * sizeof(struct site) +
+                                             plan->usdt.count * sizeof(struct usdt_place) +
                                              plan->exit_count * sizeof(struct site_exit) + plan->name_bytes,
                                          page_bytes());
     uint8_t *code = map_near(plan->target->loaded, size);
@@ -270,7 +346,7 @@ int area_prepare(const struct patch_target *target, struct patch_area **list)
     if (area_plan_init(&plan, target, *list) < 0)
         return -ENOMEM;
     struct patch_area *area = take_equal(list, plan.fingerprint);
-    int result = plan.site_count && !area ? create(&plan, &area) : 0;
+    int result = (plan.site_count || plan.usdt.count) && !area ? create(&plan, &area) : 0;
     if (area) {
         area->earlier = *list;
         *list = area;

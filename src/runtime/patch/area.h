@@ -5,6 +5,7 @@
 #include "elf/functions.h"
 #include "runtime/hooks/site.h"
 #include "runtime/hooks/stubs.h"
+#include "runtime/patch/usdt_places.h"
 
 #include <link.h>
 
@@ -23,6 +24,7 @@ struct patch_area {
     bool may_hop;
     bool has_exits;    /* any of its sites has */
     size_t exit_count; /* of all its sites */
+    struct usdt_places usdt;
     size_t site_count;
     struct site sites[];
 };
@@ -36,7 +38,8 @@ struct patch_target {
     const struct elf_file *file;
     const struct function_list *functions;
     uint32_t first_function;
-    bool traces_relocated; /* if false, functions without NOPs get sites only for probes and kmem */
+    struct usdt_module *usdt; /* NULL unless `functions` has its windows */
+    bool traces_relocated;    /* if false, functions without NOPs get sites only for probes and kmem */
     bool patches_exits;
     bool may_hop; /* it is being loaded. A stop could not write a hop and its window as one edit */
 };

@@ -81,6 +81,32 @@ struct cursor area_plan_linked_code(const struct area_plan *plan, uintptr_t addr
     return elf_bytes_at(plan->target->file, address - plan->target->loaded->dlpi_addr, PF_X);
 }
 
+static bool leads_into(const struct patch_area *area, const uint8_t *code)
+{
+    return arch_jump_target(code) - (uintptr_t)area->code < area->code_bytes;
+}
+
+static bool window_has_donor_at(const struct window *window, const uint8_t *code)
+{
+    return window->to_donor &&
+           (code == window->patch + window->hop || code + JUMP_BYTES == window->patch + window->hop);
+}
+
+/* A donor's jump and its hop stay for good, and a later analysis may have put a window where one of them is.
+ */
+static bool is_in_donor(const struct patch_area *area, const uint8_t *code)
+{
+    for (size_t i = 0; area->may_hop && i < area->site_count; i++)
+        for (uint32_t number = 0; number <= area->sites[i].exit_count; number++)
+            if (window_has_donor_at(number ? &area->sites[i].exits[number - 1].window : &area->sites[i].entry,
+                                    code))
+                return true;
+    FOR_EACH_USDT_PLACE (place, &area->usdt)
+        if (window_has_donor_at(&place->own, code))
+            return true;
+    return false;
+}
+
 /* The runtime's own changes do not count: fused NOPs, and a jump from an earlier trail that had to stay. */
 bool area_plan_is_as_linked(const struct area_plan *plan, uintptr_t address, size_t size)
 {
@@ -96,7 +122,7 @@ bool area_plan_is_as_linked(const struct area_plan *plan, uintptr_t address, siz
     arch_fuse_nops(memcpy(fused, linked.at, sizeof fused));
     bool is_own = memcmp(code, fused, sizeof fused) == 0;
     for (const struct patch_area *area = plan->earlier; area; area = area->earlier)
-        is_own |= arch_jump_target(code) - (uintptr_t)area->code < area->code_bytes;
+        is_own |= leads_into(area, code) && !is_in_donor(area, code);
     return is_own;
 }
 
@@ -109,7 +135,7 @@ static void choose_functions(struct area_plan *plan)
 {
     const struct patch_target *target = plan->target;
     bool takes_all = runtime.changeable || runtime.is_attached;
-    struct chooser chooser = chooser_for(plan->module, target->loaded);
+    struct chooser chooser = chooser_for(plan->module, target->loaded, target->usdt);
     size_t changed = 0;
     struct site site = {0};
     char room[SYMBOL_ROOM_BYTES];
@@ -209,8 +235,12 @@ int area_plan_init(struct area_plan *plan, const struct patch_target *target,
     *plan = (struct area_plan){target, earlier,
                                pages_create_populated(target->functions->count * sizeof *plan->functions),
                                .fingerprint = HASH_SEED + target->may_hop};
-    if (!plan->functions)
+    if (!plan->functions ||
+        usdt_places_init(&plan->usdt, target->usdt, target->functions, target->may_hop) < 0) {
+        area_plan_deinit(plan);
         return -ENOMEM;
+    }
+    plan->fingerprint = usdt_places_hash(plan->fingerprint, &plan->usdt);
     module_name(target->path, plan->module);
     find_loaded_names(plan);
     choose_functions(plan);
@@ -222,5 +252,6 @@ int area_plan_init(struct area_plan *plan, const struct patch_target *target,
 
 void area_plan_deinit(struct area_plan *plan)
 {
+    usdt_places_deinit(&plan->usdt);
     pages_destroy(plan->functions, plan->target->functions->count * sizeof *plan->functions);
 }

@@ -23,6 +23,7 @@ struct area_plan {
     struct planned_function *functions;
     size_t site_count;
     size_t exit_count;
+    struct usdt_places usdt;
     size_t name_bytes; /* of the names that the area must copy */
     /* The names of the dynamic symbols, in the file and where they are loaded. */
     struct cursor dynamic_names;

@@ -149,13 +149,19 @@ static struct choice choose(struct chooser *chooser, const struct site *site)
     return choice;
 }
 
-struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded)
+struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded,
+                           const struct usdt_module *usdt)
 {
-    return (struct chooser){module, loaded, .goes_by_module = goes_by_module()};
+    return (struct chooser){module, loaded, .goes_by_module = goes_by_module(),
+                            .python = usdt ? &usdt->python : NULL};
 }
 
 struct choice choice_for(struct chooser *chooser, const struct site *site)
 {
+    if (cpython_hides(chooser->python, site->address)) {
+        bool is_traced = choose(chooser, site).bits & CHOICE_TRACE;
+        return (struct choice){is_traced ? CHOICE_TRACE | CHOICE_HIDE : 0, .levels = 1 << LEVEL_TIMED};
+    }
     if (!chooser->goes_by_module || !site->is_for_tracers || site->is_library_call || site->is_allocator)
         return choose(chooser, site);
     if (!chooser->has_common)

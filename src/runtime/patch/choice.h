@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/hooks/site.h"
+#include "runtime/usdt/sites.h"
 #include "runtime/values/plans.h"
 
 #include <link.h>
@@ -30,12 +31,14 @@ struct chooser {
     const char *module;
     const struct dl_phdr_info *loaded; /* where a probe looks for variables */
     bool goes_by_module;               /* so all ordinary functions get one choice, and need no demangling */
+    const struct cpython *python;      /* NULL unless the module has USDT sites */
     bool has_common;
     struct choice common;
     struct signature_search signatures;
 };
 
-struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded);
+struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded,
+                           const struct usdt_module *usdt);
 /* Reads only the site's names, its address and its flags. */
 struct choice choice_for(struct chooser *chooser, const struct site *site);
 void choice_apply(struct site *site, struct choice choice);

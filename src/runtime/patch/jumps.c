@@ -38,7 +38,7 @@ enum jump_state {
  */
 static enum jump_state entry_state(const struct site *site)
 {
-    bool is_on = site->choice;
+    bool is_on = site->choice || site->entry.is_for_usdt;
     for (uint32_t i = 0; i < site->exit_count; i++)
         is_on |= site->exits[i].is_in_entry && site->exits[i].is_wanted;
     bool stays_ready =
@@ -54,24 +54,37 @@ struct window_wish {
     struct window *window;
     enum jump_state state;
     bool is_switchable; /* it is a jump over NOPs, and so can be JUMP_OFF */
+    bool is_entry;
 };
 
-/* The site's windows are numbered from 0 to its `exit_count`. A wish may be for a window that it lacks. */
-static struct window_wish wish_for(const struct patching *patching, struct site *site, uint32_t number)
+/* The windows come in groups: one for each site, and a last one for the USDT sites that have their own. */
+static inline size_t group_size(const struct patch_area *area, size_t group)
 {
-    if (number)
-        return (struct window_wish){
-            &site->exits[number - 1].window,
-            .state = site->exits[number - 1].is_wanted || site->exits[number - 1].stays_ready ? JUMP_ON
-                                                                                              : JUMP_ABSENT};
+    return group < area->site_count ? 1 + area->sites[group].exit_count : area->usdt.count;
+}
+
+/* A wish may be for a window that was not built. */
+static inline struct window_wish wish_for(const struct patching *patching, size_t group, size_t number)
+{
+    struct patch_area *area = patching->area;
+    if (group == area->site_count) {
+        struct window *window = &area->usdt.items[number].own;
+        return (struct window_wish){window, .state = window->is_for_usdt ? JUMP_ON : JUMP_ABSENT};
+    }
+    struct site *site = &area->sites[group];
+    if (number) {
+        struct site_exit *exit = &site->exits[number - 1];
+        bool is_on = exit->is_wanted || exit->stays_ready || exit->window.is_for_usdt;
+        return (struct window_wish){&exit->window, .state = is_on ? JUMP_ON : JUMP_ABSENT};
+    }
     return (struct window_wish){&site->entry, patching->wants_none ? JUMP_ABSENT : entry_state(site),
-                                !site->gate};
+                                !site->gate, .is_entry = true};
 }
 
 #define FOR_EACH_WISH(wish, patching)                                                                        \
-    FOR_EACH_SITE (site, (patching)->area)                                                                   \
-        for (uint32_t number = 0; number <= site->exit_count; number++)                                      \
-            for (struct window_wish wish = wish_for(patching, site, number);                                 \
+    for (size_t group = 0; group <= (patching)->area->site_count; group++)                                   \
+        for (size_t number = 0; number < group_size((patching)->area, group); number++)                      \
+            for (struct window_wish wish = wish_for(patching, group, number);                                \
                  wish.window && wish.window->patch; wish.window = NULL)
 
 /* The bytes after a short jump are not the window's own, and stay as they are. */
@@ -174,6 +187,13 @@ static bool visit_gates(const struct patching *patching, bool switches)
             differs = true;
         }
     }
+    FOR_EACH_USDT_PLACE (place, &patching->area->usdt) {
+        if (!place->gate || trampoline_is_on(place->gate) == place->is_wanted)
+            continue;
+        if (switches)
+            trampoline_switch(place->gate, place->is_wanted);
+        differs = true;
+    }
     return differs;
 }
 
@@ -210,6 +230,7 @@ int jumps_plant(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
     struct patching patching = {area, .is_stopped = true};
     exits_choose(area, true);
+    usdt_places_choose(&area->usdt, false);
     switch_gates(&patching);
     int result = change_code(loaded, plant_windows, &patching);
     exits_settle(area);
@@ -264,6 +285,7 @@ static bool awaits_a_stop(const struct site *site)
  * found. */
 void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
+    usdt_places_choose(&area->usdt, false);
     if (area->has_exits) {
         exits_choose(area, false);
         patch_while_running(loaded, (struct patching){.area = area});
@@ -285,6 +307,7 @@ size_t jumps_remove(const struct dl_phdr_info *loaded, struct patch_area *area)
     struct patching patching = {area, .may_remove = true, .wants_none = true};
     exits_give_up(area);
     exits_settle(area);
+    usdt_places_choose(&area->usdt, true);
     patch_while_running(loaded, patching);
     size_t left = 0;
     FOR_EACH_WISH (wish, &patching)
@@ -299,6 +322,7 @@ size_t jumps_list_edits(struct patch_area *area, bool plants, struct code_edit *
         exits_choose(area, true);
     else
         exits_give_up(area);
+    usdt_places_choose(&area->usdt, !plants);
     switch_gates(&patching);
     size_t count = 0;
     FOR_EACH_WISH (wish, &patching) {
@@ -335,7 +359,7 @@ size_t jumps_review(struct patch_area *area)
     size_t missing = 0;
     FOR_EACH_WISH (wish, &(struct patching){.area = area}) {
         wish.window->is_planted = has_own_jump(wish.window);
-        missing += !number && !wish.window->is_planted && wish.state != JUMP_ABSENT;
+        missing += wish.is_entry && !wish.window->is_planted && wish.state != JUMP_ABSENT;
     }
     exits_settle(area);
     return missing;
@@ -344,13 +368,10 @@ size_t jumps_review(struct patch_area *area)
 /* A debugger's breakpoint may stand on a short jump, so its hop answers for it. */
 bool jumps_are_there(const struct patch_area *area)
 {
-    for (size_t i = 0; area && i < area->site_count; i++) {
-        const struct site *site = &area->sites[i];
-        for (uint32_t number = 0; number <= site->exit_count; number++) {
-            const struct window *window = number ? &site->exits[number - 1].window : &site->entry;
-            if (window->is_planted)
-                return leads_to_trampoline(window);
-        }
-    }
+    if (!area)
+        return true;
+    FOR_EACH_WISH (wish, &(struct patching){.area = (struct patch_area *)area})
+        if (wish.window->is_planted)
+            return leads_to_trampoline(wish.window);
     return true;
 }

@@ -15,7 +15,7 @@ void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area);
 size_t jumps_remove(const struct dl_phdr_info *loaded, struct patch_area *area);
 
 /* Lists the edits for a stop, which either plant the wanted jumps or remove all jumps. `edits` has room for
- * each site and each exit. Returns the count. */
+ * each site, each exit and each USDT place. Returns the count. */
 size_t jumps_list_edits(struct patch_area *area, bool plants, struct code_edit *edits);
 /* Notes which jumps are there after the stop. Returns how many wanted entries are still missing. */
 size_t jumps_review(struct patch_area *area);

@@ -77,6 +77,7 @@ static void forget(struct module *module)
     if (module->is_in_sure_memory)
         sure_memory_forget(module->mapping.start, module->mapping.end);
     areas_destroy(module->traced.areas);
+    usdt_module_destroy(module->traced.usdt);
     detours_deinit(&module->imports.detours);
 }
 

@@ -82,6 +82,18 @@ int change_code(const struct dl_phdr_info *loaded, code_change *change, const vo
     return 0;
 }
 
+int change_code_byte(uint8_t *address, uint8_t byte)
+{
+    void *page = (void *)page_start((uintptr_t)address);
+    if (mprotect(page, page_bytes(), PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
+        return -errno;
+    STORE(*address, byte);
+    arch_flush_code(address, 1);
+    mprotect(page, page_bytes(), PROT_READ | PROT_EXEC);
+    synchronize_code();
+    return 0;
+}
+
 void page_run_add(struct page_run *run, uintptr_t address)
 {
     uintptr_t page = page_start(address);

@@ -14,6 +14,8 @@ void *map_near(const struct dl_phdr_info *loaded, size_t size);
 typedef void code_change(const void *context, uintptr_t start, size_t size);
 /* Runs `change` on each of the module's code segments, while that is writable. Returns 0 or -errno. */
 int change_code(const struct dl_phdr_info *loaded, code_change *change, const void *context);
+/* Stores one byte in a module's code, which threads may be running. Returns 0 or -errno. */
+int change_code_byte(uint8_t *address, uint8_t byte);
 
 /* Neighbouring pages of writable code, which are about to be changed. Zeroed, it is empty. */
 struct page_run {

@@ -74,7 +74,7 @@ static void prepare_module(const struct dl_phdr_info *loaded, struct module *mod
     char buffer[PATH_MAX];
     const char *path = module_file_open(&file, loaded, buffer);
     if (is_new)
-        module->traced = (struct traced_module){.areas = module->traced.areas};
+        module->traced = (struct traced_module){.areas = module->traced.areas, .usdt = module->traced.usdt};
     module->join_count = runtime.join_count;
     module->traced.is_named = !path;
     if (path) {
@@ -313,6 +313,7 @@ static int release_module(struct dl_phdr_info *loaded, size_t size, void *jumps_
         imports_bind(loaded, module->bound, module->bound & ~BINDS_LATE_WRAPPERS);
         module->bound &= ~BINDS_LATE_WRAPPERS;
         module->traced.has_sites = false;
+        usdt_module_give_up(module->traced.usdt);
     }
     runtime_unlock();
     return 0;
@@ -343,7 +344,7 @@ static void edit_all(void *context)
     size_t room = 1;
     for (size_t i = 0; i < modules->count; i++)
         for (const struct patch_area *area = modules->items[i].traced.areas; area; area = area->earlier)
-            room += area->site_count + area->exit_count;
+            room += area->site_count + area->exit_count + area->usdt.count;
     struct code_edit *edits = pages_create(room * sizeof *edits);
     size_t count = 0;
     for (size_t i = 0; edits && i < modules->count; i++)
@@ -355,7 +356,7 @@ static void edit_all(void *context)
     synchronize_code();
 
     for (size_t i = 0; i < modules->count; i++) {
-        const struct module *module = &modules->items[i];
+        struct module *module = &modules->items[i];
         for (struct patch_area *area = module->traced.areas; area; area = area->earlier) {
             size_t missing = jumps_review(area);
             if (missing && module->traced.has_sites && area == module->traced.areas)
@@ -363,6 +364,7 @@ static void edit_all(void *context)
                              "every stop, or those span two pages",
                              missing, area->module);
         }
+        tracing_settle(&module->traced);
     }
 }
 

@@ -65,6 +65,15 @@ static bool lacks_a_site(const struct patch_target *target, const struct functio
     return points_lack_site(functions, module, is_program(target));
 }
 
+/* The user is told only of the sites that turn out to be wanted. */
+static void refuse_usdt(struct patch_target *target, const char *obstacle)
+{
+    if (target->usdt)
+        FOR_EACH_USDT_SITE (site, target->usdt)
+            site->obstacle = obstacle;
+    target->usdt = NULL;
+}
+
 /* Returns the set of enum function_extra that the module needs, besides the functions in `plain`. */
 static unsigned choose_extras(struct patch_target *target, const struct function_list *plain)
 {
@@ -80,7 +89,12 @@ static unsigned choose_extras(struct patch_target *target, const struct function
     target->patches_exits = may_relocate(target) && !(top_settings()->options & OPTION_NO_EXIT_PATCHES) &&
                             choice_may_make_frames() && (relocates || plain->sites);
     const char *refusal =
-        relocates || calls || target->patches_exits ? functions_refusal(target->file) : NULL;
+        relocates || calls || target->patches_exits || target->usdt ? functions_refusal(target->file) : NULL;
+    if (refusal)
+        refuse_usdt(target, refusal);
+    else if (!may_relocate(target))
+        refuse_usdt(target, runtime.is_in_program ? "the program is statically linked"
+                                                  : "the option move-code is off");
     /* A library of data alone has nothing to trace. */
     if (refusal &&
         ((target->traces_relocated && plain->count) || (is_program(target) && (relocates || calls))))
@@ -93,7 +107,7 @@ static unsigned choose_extras(struct patch_target *target, const struct function
     if (refusal)
         return 0;
     return (relocates ? FUNCTIONS_BY_RELOCATION : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0) |
-           (target->patches_exits ? FUNCTIONS_WITH_EXITS : 0);
+           (target->patches_exits ? FUNCTIONS_WITH_EXITS : 0) | (target->usdt ? FUNCTIONS_WITH_USDT : 0);
 }
 
 /* Finds the library that each library call leads to. Without --libcalls, only the calls into libc keep their
@@ -121,8 +135,10 @@ static int find_functions(const struct traced_module *module, struct function_li
     unsigned extras = result == 0 && time != PATCH_NEVER ? choose_extras(target, functions) : 0;
     int failure = extras ? function_list_extend(functions, target->file, target->path, extras | names) : 0;
     /* Without the analysis, a module with patch sites is still traced, through stubs. */
-    if (failure < 0 && extras != FUNCTIONS_WITH_EXITS)
+    if (failure < 0 && (extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_OF_LIBRARIES)))
         publish_failure(target->path, failure);
+    if (failure < 0)
+        refuse_usdt(target, usdt_analysis_failure(failure));
     if (failure == 0 && extras) {
         name_libraries(functions);
         entries_settle(functions, target, areas_have_hops(module->areas));
@@ -135,10 +151,10 @@ static bool is_of_interest(const struct patch_target *target)
     char module[MODULE_NAME_BYTES];
     module_name(target->path, module);
     return runtime.names_callers || is_program(target) || functions_may_have_sites(target->file) ||
-           is_traced_whole(target, module) || *top_settings()->probes;
+           is_traced_whole(target, module) || *top_settings()->probes || target->usdt;
 }
 
-static void patch(struct traced_module *module, const struct patch_target *target, enum patch_time time)
+static void patch(struct traced_module *module, struct patch_target *target, enum patch_time time)
 {
     if (time == PATCH_AT_ONCE && !runtime.changeable && !runtime.is_attached && !choice_hooks_any())
         jumps_fuse_nops(target);
@@ -146,8 +162,11 @@ static void patch(struct traced_module *module, const struct patch_target *targe
     module->has_sites = result > 0;
     if (module->has_sites && time == PATCH_AT_ONCE)
         result = jumps_plant(target->loaded, module->areas);
-    if (result < 0)
+    if (result < 0 && target->functions->sites)
         publish_failure(target->path, result);
+    if (result < 0)
+        refuse_usdt(target, result == -ENOMEM ? "there is no free memory near its module"
+                                              : "its code cannot be made writable");
     if (module->has_sites && time == PATCH_TOO_LATE)
         publish_note(
             "%s was not traced: threads may have been running it when it was noticed; link it without "
@@ -184,17 +203,32 @@ static void trace_module(struct traced_module *module, struct patch_target targe
         module->first_function = publish_module(target.path, is_program(&target), target.file, &functions);
     target.functions = &functions;
     target.first_function = module->first_function;
-    if (time != PATCH_NEVER && functions.sites && target.first_function)
+    if (time != PATCH_NEVER && (functions.sites ? target.first_function : target.usdt != NULL))
         patch(module, &target, time);
     function_list_deinit(&functions);
+}
+
+static void find_usdt(struct traced_module *module, struct patch_target *target, enum patch_time time)
+{
+    if (!module->usdt)
+        module->usdt = usdt_module_create(target->loaded, target->path, target->file);
+    if (module->usdt && (usdt_module_choose(module->usdt, target->loaded) || runtime.changeable) &&
+        module->usdt->site_count)
+        target->usdt = module->usdt;
+    if (time == PATCH_TOO_LATE)
+        refuse_usdt(target, "threads may have been running its module when that was noticed");
 }
 
 void tracing_begin(struct traced_module *module, struct patch_target target, enum patch_time time)
 {
     if (is_program(&target))
         sent_signals_note_program(target.path, target.file->status.st_ino);
+    if (time != PATCH_NEVER)
+        find_usdt(module, &target, time);
     if (is_of_interest(&target))
         trace_module(module, target, time);
+    if (time != PATCH_AT_STOP)
+        tracing_settle(module);
     if (time != PATCH_NEVER && !module->is_complete)
         note_if_passed_over(&target);
 }
@@ -207,12 +241,23 @@ void tracing_follow(struct traced_module *module, const struct dl_phdr_info *loa
         publish_note("%s was loaded before a filter named it, and has no patch sites; run 'ftrail attach' on "
                      "the process",
                      name);
-    if (!module->has_sites)
+    if (module->usdt)
+        usdt_module_choose(module->usdt, loaded);
+    if (module->has_sites) {
+        struct patch_area *area = module->areas;
+        struct chooser chooser = chooser_for(area->module, loaded, module->usdt);
+        FOR_EACH_SITE (site, area)
+            if (site->entry.patch)
+                choice_apply(site, choice_for(&chooser, site));
+        jumps_switch(loaded, area);
+    }
+    tracing_settle(module);
+}
+
+void tracing_settle(struct traced_module *module)
+{
+    if (!module->usdt)
         return;
-    struct patch_area *area = module->areas;
-    struct chooser chooser = chooser_for(area->module, loaded);
-    FOR_EACH_SITE (site, area)
-        if (site->entry.patch)
-            choice_apply(site, choice_for(&chooser, site));
-    jumps_switch(loaded, area);
+    usdt_places_review(module->has_sites ? &module->areas->usdt : NULL, module->usdt);
+    usdt_module_settle(module->usdt);
 }

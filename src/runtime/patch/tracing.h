@@ -16,9 +16,12 @@ struct traced_module {
     bool has_sites;          /* the first of the areas is for this trail */
     bool is_complete;        /* a filter that named it would add nothing */
     struct patch_area *areas;
+    struct usdt_module *usdt; /* NULL if no trail has had a use for its USDT sites */
 };
 
 /* The caller sets only `loaded`, `path` and `file` in the target. */
 void tracing_begin(struct traced_module *module, struct patch_target target, enum patch_time time);
 /* Makes the module follow the current settings. Threads may be running its code. */
 void tracing_follow(struct traced_module *module, const struct dl_phdr_info *loaded);
+/* Makes the USDT semaphores agree with the module's jumps, after a stop has changed those. */
+void tracing_settle(struct traced_module *module);

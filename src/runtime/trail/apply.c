@@ -230,6 +230,7 @@ static void update_function_mode(int fd)
         apply_note_failure(APPLY_NO_MEMORY);
 
     uint64_t hash = settings_hash_for_frames(hash_bytes(HASH_SEED, &mode.instance, 1), settings);
+    hash = hash_bytes(hash, &(bool){settings->options & OPTION_PYTHON}, sizeof(bool));
     mode.epoch += hash != applied->frames_hash || (runtime.secondary_graphs && !roles.secondary_graphs);
     applied->frames_hash = hash;
 
@@ -271,7 +272,7 @@ static void apply_under_lock(void *context)
         prefault_runtime();
     /* Threads must know of a new instance before an event leads them there. */
     process_new_generation();
-    events_apply();
+    applied->patches_are_stale |= events_apply();
     interpose_connect_events();
 }
 

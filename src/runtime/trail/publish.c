@@ -42,6 +42,16 @@ static uint32_t find_module(uint64_t key, size_t function_count)
     return 0;
 }
 
+/* A module takes one id more than it needs, so that one without functions has an id of its own too. */
+static uint32_t take_ids(size_t count)
+{
+    uint32_t first = FETCH_ADD(runtime.trail.header->functions_named, (uint32_t)count + 1) + 1;
+    if (ids_fit(first, count))
+        return first;
+    runtime_count(LOSS_CATALOG_FULL, 1);
+    return 0;
+}
+
 static size_t name_size(const char *name, const char *aliases)
 {
     return strlen(name) + 1 + (aliases ? 1 + aliases_size(aliases) : 0);
@@ -85,14 +95,8 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
     }
     struct catalog_module *module = trail_catalog_reserve(
         &runtime.trail, sizeof *module + functions->count * sizeof(struct catalog_function) + string_bytes);
-    if (!module)
+    if (!module || !(first = take_ids(functions->count)))
         return 0;
-    /* A module takes one id more than it needs, so that one without functions has an id of its own too. */
-    first = FETCH_ADD(runtime.trail.header->functions_named, (uint32_t)functions->count + 1) + 1;
-    if (!ids_fit(first, functions->count)) {
-        runtime_count(LOSS_CATALOG_FULL, 1);
-        return 0;
-    }
 
     struct catalog_function *table = (struct catalog_function *)(module + 1);
     char *strings = (char *)(table + functions->count);
@@ -121,6 +125,26 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
     }
     trail_catalog_publish(module, CATALOG_MODULE);
     return first;
+}
+
+uint32_t publish_interpreted(uint64_t key, const char *path, const char *alias, const char *name)
+{
+    uint32_t id = find_module(key, 1);
+    if (id)
+        return id;
+    struct catalog_module *module =
+        trail_catalog_reserve(&runtime.trail, sizeof *module + sizeof(struct catalog_function) + 1 +
+                                                  name_size(path, alias) + name_size(name, NULL));
+    if (!module || !(id = take_ids(1)))
+        return 0;
+    struct catalog_function *function = (struct catalog_function *)(module + 1);
+    char *strings = (char *)(function + 1);
+    size_t used = 1;
+    *module =
+        (struct catalog_module){key, id, 1, add_name(strings, &used, path, alias), .flags = MODULE_IS_SCRIPT};
+    *function = (struct catalog_function){.name = add_name(strings, &used, name, NULL), .traceable = true};
+    trail_catalog_publish(module, CATALOG_MODULE);
+    return id;
 }
 
 struct catalog_mapping *publish_reserve_image(uint32_t mapping_count)

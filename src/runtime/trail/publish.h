@@ -12,6 +12,12 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
                         const struct function_list *functions);
 
 /*
+ * The same for one function of an interpreter, which `key` stands for. `alias` is NULL, or a list with a name
+ * to show for its file.
+ */
+uint32_t publish_interpreted(uint64_t key, const char *path, const char *alias, const char *name);
+
+/*
  * An *image* is the address map of a process. The first function returns room for its mappings, or NULL. Pass
  * that to the second, filled in, to make it this process's image.
  */

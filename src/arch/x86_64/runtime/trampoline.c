@@ -10,6 +10,8 @@
  * A hook's unwind rules pass over the trampoline, to the word above their own return address. At the usual
  * entry, that is the function's return address. Anywhere else the call is *guarded*. It steps over the red
  * zone, and pushes an address in the trampoline for the unwinder to go on from.
+ *
+ * The hook of a USDT site has ordinary unwind rules. Its gate is a jump over the call, which keeps the flags.
  */
 #include "arch/trampoline.h"
 
@@ -26,8 +28,10 @@
 #define OPCODE_BREAKPOINT 0xcc
 #define MODRM_OPERATION_MASK 0x38
 #define MODRM_JUMP 0x20
-#define GATE_ON 0x15ff  /* call *slot(%rip) */
-#define GATE_OFF 0xa940 /* test $slot, %eax */
+#define GATE_ON 0x15ff       /* call *slot(%rip) */
+#define GATE_OFF 0xa940      /* test $slot, %eax */
+#define USDT_GATE_ON 0x9066  /* nop */
+#define USDT_GATE_OFF 0x13eb /* jmp over the three instructions that follow */
 
 #define TRAMPOLINE_ALIGNMENT 16
 #define SAVED_FLAGS_BYTES 16
@@ -141,6 +145,24 @@ static void put_guarded_gate(struct copier *copier, bool saves_flags)
     copier->pushed = 0;
 }
 
+static void put_usdt_gate(struct copier *copier)
+{
+    if (copier->end % 2)
+        PUT(copier, 0x90);
+    copier->place->gate = end_of(copier);
+    PUT(copier, USDT_GATE_OFF & 0xff, USDT_GATE_OFF >> 8);
+    PUT(copier, 0x48, 0x8d, 0x64, 0x24, (uint8_t)-RED_ZONE_BYTES); /* lea -128(%rsp), %rsp */
+    copier->pushed = RED_ZONE_BYTES;
+    /* The second row is for the call's return address. */
+    add_row(copier, 0, 0);
+    add_row(copier, 1, HOOK_BYTES);
+    __builtin_memcpy(end_of(copier), (uint8_t[]){GATE_ON & 0xff, GATE_ON >> 8, OPERAND}, HOOK_BYTES);
+    copier->end += HOOK_BYTES;
+    aim(copier, sizeof(int32_t), (uintptr_t)copier->place->slot);
+    PUT(copier, 0x48, 0x8d, 0xa4, 0x24, RED_ZONE_BYTES, 0, 0, 0); /* lea 128(%rsp), %rsp */
+    copier->pushed = 0;
+}
+
 static bool is_guarded(const struct trampoline_plan *plan, const struct hook_place *place)
 {
     return place->kind == PLACE_ENTRY ? plan->guard.uses_stack || plan->guard.sets_flags
@@ -160,6 +182,8 @@ static bool put_hook(struct copier *copier)
     if (place->kind == PLACE_RETURN) {
         PUT(copier, 0xff, 0x25, OPERAND); /* jmp *slot(%rip) */
         aim(copier, sizeof(int32_t), (uintptr_t)place->slot);
+    } else if (place->kind == PLACE_USDT) {
+        put_usdt_gate(copier);
     } else if (is_guarded(copier->plan, place)) {
         put_guarded_gate(copier, place->kind == PLACE_ENTRY && copier->plan->guard.sets_flags);
     } else {
@@ -230,6 +254,8 @@ static bool copy_decoded(struct copier *copier, const struct opening *opening)
         copier->copies[index] = (uint16_t)(end_of(copier) - start);
         copier->origin = opening->address + opening->offsets[index];
         goes_on = !flow_stops(item->flow) && !flow_is_call(item->flow);
+        while (has_place(copier, opening->offsets[index]) && copier->place->kind == PLACE_USDT)
+            put_hook(copier);
         bool is_hooked = has_place(copier, opening->offsets[index]);
         uintptr_t target = item->target;
         /* A jump to the function's own start is a tail call, which must pass its entry again. */
@@ -265,7 +291,7 @@ static void copy_once(struct copier *copier, const struct opening *opening)
         put_hook(copier);
     if (plan->is_relocated && !(opening ? copy_decoded(copier, opening) : copy_plain(copier)))
         return;
-    if (has_place(copier, plan->size))
+    while (has_place(copier, plan->size))
         put_hook(copier);
     copier->origin = plan->is_relocated ? plan->address + plan->size : 0;
     put_jump(copier, plan->address + plan->size);
@@ -326,10 +352,14 @@ uint32_t trampoline_guard_changes(struct entry_guard guard)
 
 void trampoline_switch(uint8_t *gate, bool on)
 {
-    STORE(*(uint16_t *)gate, on ? GATE_ON : GATE_OFF);
+    uint16_t *word = (uint16_t *)gate;
+    if (*word == USDT_GATE_ON || *word == USDT_GATE_OFF)
+        STORE(*word, on ? USDT_GATE_ON : USDT_GATE_OFF);
+    else
+        STORE(*word, on ? GATE_ON : GATE_OFF);
 }
 
 bool trampoline_is_on(const uint8_t *gate)
 {
-    return *(const uint16_t *)gate == GATE_ON;
+    return *(const uint16_t *)gate == GATE_ON || *(const uint16_t *)gate == USDT_GATE_ON;
 }

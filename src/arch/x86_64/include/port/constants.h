@@ -51,6 +51,7 @@
 #define DWARF_PROGRAM_COUNTER 16
 #define DWARF_RETURN_ADDRESS 16
 #define DWARF_FIRST_VECTOR 17
+#define VECTOR_REGISTERS 16
 
 #define PRESERVED_REGISTERS 0xf0c8UL /* %rbx, %rbp, %rsp, and %r12 to %r15 */
 
@@ -84,6 +85,10 @@
 #define DECODER_LIBRARY_WANTED "Zydis 4"
 #define RELOCATION_WINDOW_BYTES 32
 #define RELOCATED_MAX_BYTES 64
+
+/* For arch/usdt.h. */
+#define USDT_NOP_BYTES 1
+#define USDT_GUARD_MAX_BYTES 16
 
 /* For arch/data_flow.h. */
 #define GENERAL_REGISTERS 16

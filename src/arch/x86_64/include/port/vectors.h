@@ -19,3 +19,12 @@ PORT_INLINE void vectors_read_arguments(uint64_t words[VECTOR_ARGUMENT_COUNT])
                      : "=m"(*(uint64_t(*)[VECTOR_ARGUMENT_COUNT])words)
                      : "r"(words));
 }
+
+PORT_INLINE void vectors_read_all(uint64_t words[VECTOR_REGISTERS])
+{
+    __asm__ volatile(".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+                     "movq %%xmm\\number, \\number * 8(%1)\n"
+                     ".endr"
+                     : "=m"(*(uint64_t(*)[VECTOR_REGISTERS])words)
+                     : "r"(words));
+}
