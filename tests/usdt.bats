@@ -299,3 +299,10 @@ text: (tiny) name=\"teapot\" again=\"teapot\" first='t'"
     matches "$(ftrail record --python ./python9 2>&1)" "Python functions of python9 were not traced: it lacks the probes"
     matches "$(ftrail record --python "$BATS_FILE_TMPDIR/values" 2>&1)" "no Python function was recorded"
 }
+
+@test "a hist trigger counts a probe by its string, with no records" {
+    needs_python
+    ftrail record -e '!function__entry' -R 'hist:keys=funcname if funcname == "fib"' \
+        "$PYTHON" -ISc 'exec("def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)"); fib(15)' 2>said
+    matches "$(<said)" $'\n\\{ funcname: fib +} hitcount: +1973\n.*ftrail: 1 histogram, 0 records lost'
+}

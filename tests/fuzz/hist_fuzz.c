@@ -87,7 +87,7 @@ static bool add_trigger(unsigned slot, const char *normal, struct hist_compilati
         return false;
     /* One bank is enough, and ASan then sees any access past its end. */
     extents[slot] = allocate_zeroed(hist_bank_offset(settings.hists[slot].bank_bytes, 1), 1);
-    sprintf(settings.hist_texts + strlen(settings.hist_texts), "%c%s\n", hist_text_mark(slot), normal);
+    sprintf(settings.hist_texts + strlen(settings.hist_texts), "%c%s\n", slot_mark(slot), normal);
     settings.triggers[slot] = (struct trigger){.id = slot + 1, .action = TRIGGER_HIST};
     settings.hists[slot].table = slot + 1;
     settings.event_triggers |= slot_bit(slot);
