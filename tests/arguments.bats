@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Arguments and results with calls: funcgraph-args, func-args, --args and funcgraph-retaddr.
+# shellcheck disable=SC2016,SC2154
 
 load helpers
 
@@ -67,7 +68,7 @@ steady() {
     # The trail has the types.
     rm calls
     equal "$(shown -O nofuncgraph-retval)" "$CALLS"
-    lacks = shown -O nofuncgraph-args,nofuncgraph-retval
+    lacks '=' shown -O nofuncgraph-args,nofuncgraph-retval
 }
 
 @test "a report with values can be read as a log" {
@@ -92,7 +93,7 @@ steady() {
     ftrail record -g main "$BATS_FILE_TMPDIR/calls" 2>/dev/null
     lacks '=' shown -O funcgraph-args
     ftrail record -g main --args cost --args 'fi*' "$BATS_FILE_TMPDIR/calls" 2>/dev/null
-    equal "$(shown | grep = | sort -u)" '    cost(a=4.5, n=3); /* = 13.5 */
+    equal "$(shown | grep '=' | sort -u)" '    cost(a=4.5, n=3); /* = 13.5 */
   first(n=5) {
   } /* first = 11 */'
     run -0 ftrail record --args costs "$BATS_FILE_TMPDIR/calls"

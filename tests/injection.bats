@@ -103,7 +103,8 @@ in_lane() {
     disturb -p function_graph -C "$2" --thresh 200 -- "$1" "${paths[@]/%/:threshold*}" 'fast:exit:*pop*'
     equal "$(grep -c '^} /\* slow \*/$' report.txt)" "$slow_calls"
 
-    disturb -p function_graph -C "$2" -O funcgraph-args -- "$1" "${paths[@]/%/:values[:_][!kl]*}"
+    local points=':values[:_][!kl]*'
+    disturb -p function_graph -C "$2" -O funcgraph-args -- "$1" "${paths[@]/%/$points}"
     check_calls "$1"
     check_values 1
     disturb -p function -C "$2" -O func-args -- "$1" "${paths[@]/%/:values_listed*}"

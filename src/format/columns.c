@@ -55,14 +55,48 @@ static void outline_short_records(struct outline_builder *outline, size_t bytes,
                       last_time);
 }
 
+/* Where the next bytes of the last two columns go. */
+struct payload_ends {
+    uint8_t *plain;
+    uint8_t *packed;
+    const uint8_t *plain_at_last_packed;
+};
+
+/* `record` must be packable. Returns its size. */
+ALWAYS_INLINE size_t pack_values(struct column_encoder *encoder, struct payload_ends *ends,
+                                 const uint8_t *record)
+{
+    uint32_t sized = word_at(record + sizeof(uint32_t));
+    if (UNLIKELY(ends->packed == encoder->packed))
+        packed_slots_clear(&encoder->slots);
+    if (UNLIKELY(ends->plain != ends->plain_at_last_packed))
+        ends->packed = packed_put_gap(ends->packed, (size_t)(ends->plain - ends->plain_at_last_packed));
+    ends->plain_at_last_packed = ends->plain;
+    ends->packed = packed_put(ends->packed, &encoder->slots, sized, record + 2 * sizeof(uint32_t));
+    return 2 * sizeof(uint32_t) + (sized >> 16);
+}
+
+/* Puts the other columns after the first, and their sizes before it. Returns the size of the whole. */
+ALWAYS_INLINE size_t join_columns(struct column_encoder *encoder, struct column_ends ends,
+                                  struct payload_ends payloads)
+{
+    uint32_t op_bytes = (uint32_t)(ends.op - encoder->out - sizeof(struct column_sizes));
+    uint32_t packed_bytes = (uint32_t)(payloads.packed - encoder->packed);
+    struct column_sizes sizes = {op_bytes | (packed_bytes ? COLUMNS_HAVE_PACKED : 0),
+                                 (uint32_t)(ends.step - encoder->steps), true};
+    memcpy(encoder->out, &sizes, sizeof sizes);
+    uint8_t *last = mempcpy(ends.op, encoder->steps, sizes.steps);
+    last = mempcpy(last, encoder->payloads, (size_t)(payloads.plain - encoder->payloads));
+    if (packed_bytes)
+        last = mempcpy(mempcpy(last, encoder->packed, packed_bytes), &packed_bytes, sizeof packed_bytes);
+    return (size_t)(last - encoder->out);
+}
+
 size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, size_t size,
                       struct record_counts *counts)
 {
-    uint8_t *first_op = encoder->out + sizeof(struct column_sizes);
-    struct column_ends ends = {first_op, encoder->steps, 0, 0};
-    uint8_t *payload = encoder->payloads;
-    uint8_t *packed = encoder->packed;
-    const uint8_t *payload_before_packed = payload;
+    struct column_ends ends = {encoder->out + sizeof(struct column_sizes), encoder->steps, 0, 0};
+    struct payload_ends payloads = {encoder->payloads, encoder->packed, encoder->payloads};
     uint32_t events = 0;
     /* Where the latest short records start, and how many calls came before them. */
     const uint8_t *short_from = records;
@@ -94,17 +128,11 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
             at += RECORD_ENTRY_BYTES;
             ends.calls++;
         } else if (kind == RECORD_SIZED && encoder->packs_values && is_packable(at, end)) {
-            uint32_t sized = word_at(at + sizeof head);
-            if (UNLIKELY(packed == encoder->packed))
-                packed_slots_clear(&encoder->slots);
-            if (UNLIKELY(payload != payload_before_packed))
-                packed = packed_put_gap(packed, (size_t)(payload - payload_before_packed));
-            payload_before_packed = payload;
-            packed = packed_put(packed, &encoder->slots, sized, at + 2 * sizeof head);
+            size_t bytes = pack_values(encoder, &payloads, at);
             *ends.op++ = OP_SIZED;
             /* An outline says nothing of values, so the short records around them count as one series. */
-            at += 2 * sizeof head + (sized >> 16);
-            short_from += 2 * sizeof head + (sized >> 16);
+            at += bytes;
+            short_from += bytes;
         } else {
             struct cursor rest = {.at = at + sizeof head, .end = end};
             struct record_counts added = skip_payload(&rest, kind);
@@ -119,7 +147,7 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
             }
             *ends.op++ = kind == RECORD_WIDE ? OP_WIDE : OP_SIZED;
             for (at += sizeof head; at < rest.at; at += sizeof head)
-                payload = mempcpy(payload, at, sizeof head);
+                payloads.plain = mempcpy(payloads.plain, at, sizeof head);
             ends.calls += added.calls;
             events += added.events;
             short_from = at;
@@ -132,17 +160,8 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
     if (encoder->outline)
         outline_short_records(encoder->outline, (size_t)(at - short_from), ends.calls - calls_before,
                               ends.last_time);
-
-    uint32_t packed_bytes = (uint32_t)(packed - encoder->packed);
-    struct column_sizes sizes = {(uint32_t)(ends.op - first_op) | (packed_bytes ? COLUMNS_HAVE_PACKED : 0),
-                                 (uint32_t)(ends.step - encoder->steps), true};
-    memcpy(encoder->out, &sizes, sizeof sizes);
-    uint8_t *last = mempcpy(ends.op, encoder->steps, sizes.steps);
-    last = mempcpy(last, encoder->payloads, (size_t)(payload - encoder->payloads));
-    if (packed_bytes)
-        last = mempcpy(mempcpy(last, encoder->packed, packed_bytes), &packed_bytes, sizeof packed_bytes);
     *counts = (struct record_counts){ends.calls, events};
-    return (size_t)(last - encoder->out);
+    return join_columns(encoder, ends, payloads);
 }
 
 size_t columns_expand(const uint8_t *bytes, size_t size, uint8_t out[COLUMNS_MAX_BYTES])

@@ -93,10 +93,10 @@ static void add_note(struct trail *trail, const struct symbols *symbols, const c
     for (size_t i = 0; i < symbols->notes.count; i++)
         if (strcmp(symbols->notes.items[i], sentence) == 0)
             return;
-    char *note = trail_catalog_reserve(trail, strlen(sentence) + 1);
+    size_t size = strlen(sentence) + 1;
+    char *note = trail_catalog_reserve(trail, size);
     if (note)
-        trail_catalog_publish(strcpy(note, sentence),
-                              CATALOG_NOTE); // NOLINT(*.strcpy): it has just that room
+        trail_catalog_publish(memcpy(note, sentence, size), CATALOG_NOTE);
 }
 
 /* Returns whether any function that is wanted is the module's own, and not a call into a library. */
@@ -225,14 +225,14 @@ static void publish_missing(const struct live_instance *instance)
     symbols_deinit(&symbols);
 }
 
-struct heartbeat {
+struct sign_of_life {
     struct signature_requests *requests;
     uint32_t has_stopped; /* a futex */
 };
 
 static void *send_heartbeats(void *context)
 {
-    struct heartbeat *heartbeat = context;
+    struct sign_of_life *heartbeat = context;
     for (; !LOAD(heartbeat->has_stopped); futex_wait(&heartbeat->has_stopped, false, HEARTBEAT_NS))
         FETCH_ADD(heartbeat->requests->heartbeat, 1);
     return NULL;
@@ -242,7 +242,7 @@ static void *send_heartbeats(void *context)
  */
 static void work(struct live_instance *instance)
 {
-    struct heartbeat heartbeat = {.requests = &instance->head->signature_requests};
+    struct sign_of_life heartbeat = {.requests = &instance->head->signature_requests};
     pthread_t thread;
     bool has_thread = pthread_create(&thread, NULL, send_heartbeats, &heartbeat) == 0;
     if (trail_read_settings(&instance->live->trail, instance->index, &instance->settings) &&

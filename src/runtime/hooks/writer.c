@@ -199,6 +199,17 @@ ALWAYS_INLINE void remember_cpu(const struct write_attempt *attempt, uint16_t cp
     attempt->writer->cpu_tag = has_ring ? attempt->cpu_tag : NO_CPU_TAG;
 }
 
+ALWAYS_INLINE void add_payload(struct append *append, const struct pending_record *pending)
+{
+    if (pending->type == PENDING_EVENT) {
+        append->more = pending->fields;
+        append->more_words = WORDS_IN(pending->value);
+    } else if (UNLIKELY(pending->value_words)) {
+        append->more = pending->values;
+        append->more_words = pending->value_words;
+    }
+}
+
 ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, uint16_t cpu,
                                      struct write_attempt *attempt)
 {
@@ -209,13 +220,7 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     struct append append = append_begin(ring, &staging);
     append.guard = choice_word(attempt);
     append.old_guard = attempt->choice.word;
-    if (pending->type == PENDING_EVENT) {
-        append.more = pending->fields;
-        append.more_words = WORDS_IN(pending->value);
-    } else if (UNLIKELY(pending->value_words)) {
-        append.more = pending->values;
-        append.more_words = pending->value_words;
-    }
+    add_payload(&append, pending);
 
     /* This is loaded before the clock is read, so that it is never from a signal handler's later run. */
     uint64_t run_start = LOAD(writer->run_start);
