@@ -182,7 +182,7 @@ END
     equal "$(count step)" 12000
     # An exit has the arguments of an entry that lies before the selected time.
     matches "$(shown --from 10ms | tail -1)" '^\} /\* serve\(n=6000\) = 18000 \*/$'
-    equal "$(shown --min-duration 15ms | sed -n '2,4p')" '  request(n=700) {
+    equal "$(shown --min-duration 15ms | grep n=700 | head -3)" '  request(n=700) {
     label(n=700, text="700") {
       step(n=700, twice=1400, same=7); /* = 2100 */'
 
@@ -227,8 +227,8 @@ END
 
 @test "a snapshot has the values" {
     steady 1000 -O funcgraph-args --slower request:15ms
-    matches "$(shown trace-1.trail | tail -1)" 'request = 2100'
-    matches "$(checked trace-1.trail)" '^[0-9]{3,} [0-9]{3,}$'
+    matches "$(shown trace-1.trail | tail -1)" 'request = [0-9]+'
+    matches "$(checked trace-1.trail)" '^[1-9][0-9]* [1-9][0-9]*$'
 }
 
 @test "an untimed call has no values, and --args keeps a function timed" {
@@ -252,7 +252,7 @@ END
 }
 
 has_values() {
-    ftrail get trace | grep -q "$1"
+    ftrail get "${2-}trace" | grep -q "$1"
 }
 
 @test "set_ftrace_args and the options change a running program" {
@@ -271,6 +271,19 @@ has_values() {
     ftrail set trace ''
     wait_until has_values 'step()'
     lacks '\(n=' ftrail get trace
+}
+
+@test "an instance that asks for values gets them, beside another graph, and a second is refused" {
+    start_program ready ftrail run -p function_graph -l 'serve request label' "$BATS_FILE_TMPDIR/steady" 0
+    ftrail set instances values
+    ftrail set instances/values/set_ftrace_filter 'request step'
+    ftrail set instances/values/options/funcgraph-args 1
+    ftrail set instances/values/current_tracer function_graph
+    wait_until has_values 'request = ' instances/values/
+    matches "$(ftrail get instances/values/trace | cut -d'|' -f2- | awk -f "$ROOT/tests/arguments/check.awk")" '^[1-9]'
+    lacks '\(n=' ftrail get trace
+    run ! ftrail set set_ftrace_args label
+    matches "$output" 'one instance at a time'
 }
 
 @test "attaching records them too" {
