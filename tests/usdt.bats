@@ -202,6 +202,8 @@ text: (tiny) name=\"teapot\" again=\"teapot\" first='t'"
     start_puppet ftrail record -e sdt_plugin
     tell fire "order=0 close=0"
     code_is_as_linked "$(pgrep -P "$puppet" -x puppet)" puppet
+    exec {orders}>&-
+    wait "$puppet"
 }
 
 @test "events and semaphores follow a live trail's settings, through dlclose and fork" {

@@ -56,12 +56,12 @@ const struct event_format *probes_find_usdt(const struct symbols *symbols, struc
 
 static int check_usdt(const struct symbols *symbols, struct probe_target target, struct error *error)
 {
-    if (probes_find_usdt(symbols, target))
-        return 0;
     AUTO_FREE char *wanted = string_format("%.*s:%.*s", SHOWN(target.module), SHOWN(target.function));
     struct suggestions suggestions = {.wanted = wanted};
     for (size_t i = 0; i < symbols->events.count; i++) {
         const struct event_format *format = &symbols->events.items[i].format;
+        if (probe_selects_usdt(target, format))
+            return 0;
         AUTO_FREE char *name = string_format("%s:%s", format->system, format->name);
         if (format->head->flags & EVENT_IS_USDT)
             suggestions_offer(&suggestions, name);

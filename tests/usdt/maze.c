@@ -111,6 +111,7 @@ static void *repeat(void *expected)
 /* With an argument, two threads go on until there is a file named stop. */
 int main(int argc, char **argv)
 {
+    (void)argv;
     long results[RESULTS];
     walk(results);
     for (int i = 0; i < RESULTS; i++)

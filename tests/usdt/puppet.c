@@ -58,7 +58,7 @@ int main(void)
             return wait(NULL) < 0;
         } else if (!strcmp(word, "open")) {
             plugin = dlopen("./plugin.so", RTLD_NOW);
-        } else if (!strcmp(word, "close")) {
+        } else if (!strcmp(word, "close") && plugin) {
             dlclose(plugin);
             plugin = NULL;
         }

@@ -165,10 +165,11 @@ int usdt_notes_init(struct usdt_notes *notes, const struct elf_file *file)
         return 0;
     struct gate_set gates;
     if (gate_set_init(&gates, file) == 0 &&
-        (notes->items = pages_create(notes->capacity * sizeof *notes->items)))
+        (notes->items = pages_create(notes->capacity * sizeof *notes->items))) {
         add_notes(notes, file, bytes, &gates);
+        sort_notes(notes);
+    }
     pages_destroy(gates.cells, gates.size * sizeof *gates.cells);
-    sort_notes(notes);
     int result = notes->items ? link_namesakes(notes) : -ENOMEM;
     if (result < 0)
         usdt_notes_deinit(notes);

@@ -2,10 +2,10 @@
  * Chooses a window for each USDT site. The site is a NOP, which is too short for a jump, so the instructions
  * beside it are relocated. They come before the NOP, after it, or on both sides:
  *
- *     lea  8(%rbx), %rdi  ┐ one choice, whose hook runs after its copy
- *     mov  %r12, %rsi     ┘
- *     nop
- *     call parse          ] another, whose hook runs first
+ *     load a value  ┐ one choice, whose hook runs after its copy
+ *     copy another  ┘
+ *     NOP
+ *     call parse    ] another, whose hook runs first
  *
  * The best window is one instruction that leaves the NOP alone. Its jump can be planted while threads run,
  * and other tools can still put their breakpoints on the NOP.
@@ -33,7 +33,7 @@ enum drawback {
     IS_NO_WINDOW = 128,
 };
 
-struct candidate {
+struct usdt_candidate {
     uint64_t start;
     uint64_t end;
     bool may_fault;
@@ -54,7 +54,7 @@ struct usdt_search {
     uint64_t site;
     bool is_held; /* a window covers its NOP already. It must share that, so that windows keep the sites'
                      order */
-    struct candidate best;
+    struct usdt_candidate best;
 };
 
 static bool has_target(const struct usdt_search *search, uint64_t start, uint64_t end)
@@ -76,7 +76,7 @@ static bool read_instruction(const struct usdt_search *search, uint64_t address,
            (relocation_accepts(&read->instruction) && flow != FLOW_END && flow != FLOW_PADDING);
 }
 
-static void offer(struct usdt_search *search, struct candidate window)
+static void offer(struct usdt_search *search, struct usdt_candidate window)
 {
     bool is_removable = arch_can_rewrite(window.start);
     window.drawbacks |= (window.start == search->site ? COVERS_NOP_AT_START : 0) |
@@ -97,7 +97,7 @@ static bool is_at_site(const struct usdt_search *search, uint64_t start, uint64_
 /* Offers the shortest window from `start` that has `least` bytes, and that reaches the site. */
 static void offer_own(struct usdt_search *search, uint64_t start, size_t least)
 {
-    struct candidate window = {start, start, .is_one_instruction = true};
+    struct usdt_candidate window = {start, start, .is_one_instruction = true};
     struct window_instruction read;
     bool is_live = true;
     while (is_live && (window.end - start < least || window.end < search->site)) {
@@ -149,14 +149,14 @@ static bool runs_through(const struct usdt_search *search, uint64_t start, uint6
 }
 
 /* The hook of an entry or a landing stays at its window's start, and that of an exit at the end. */
-static void offer_host(struct usdt_search *search, struct candidate host)
+static void offer_host(struct usdt_search *search, struct usdt_candidate host)
 {
     uint64_t site = search->site;
     if (search->is_held)
         return;
     if ((search->is_held = site - host.start < host.end - host.start))
         search->best.drawbacks = IS_NO_WINDOW;
-    struct candidate window = host;
+    struct usdt_candidate window = host;
     bool is_exit = host.exit && host.exit->kind != EXIT_LANDING;
     bool is_landing = host.exit && !is_exit;
     if (site >= host.end) {
@@ -190,7 +190,7 @@ static void offer_all_hosts(struct usdt_search *search)
     /* A call of __fentry__ is skipped and not relocated, and has no room for a hook after it. */
     if (function->site_bytes && !function->bytes_without_hop &&
         (function->is_relocated || !function->was_analysed))
-        offer_host(search, (struct candidate){
+        offer_host(search, (struct usdt_candidate){
                                entry + function->late.bytes, entry + function->site_bytes,
                                .may_fault = function->obstacle == OBSTACLE_MAY_FAULT,
                                .is_one_instruction = function->is_one_instruction, .is_shared = true,
@@ -199,21 +199,21 @@ static void offer_all_hosts(struct usdt_search *search)
         struct function_exit *exit = &search->code->list->exits[function->first_exit + i];
         uint64_t start = function->address + exit->offset;
         if (exit->bytes)
-            offer_host(search, (struct candidate){start, start + exit->bytes,
-                                                  .is_one_instruction = exit->is_one_instruction,
-                                                  .is_shared = true, .exit = exit});
+            offer_host(search, (struct usdt_candidate){start, start + exit->bytes,
+                                                       .is_one_instruction = exit->is_one_instruction,
+                                                       .is_shared = true, .exit = exit});
     }
     for (const struct usdt_window *other = search->siblings; other < search->siblings + search->sibling_count;
          other++)
         if (other->bytes && !other->is_shared)
-            offer_host(search, (struct candidate){other->start, other->start + other->bytes,
-                                                  .may_fault = other->may_fault,
-                                                  .is_one_instruction = other->is_one_instruction});
+            offer_host(search, (struct usdt_candidate){other->start, other->start + other->bytes,
+                                                       .may_fault = other->may_fault,
+                                                       .is_one_instruction = other->is_one_instruction});
 }
 
 static void stretch_host(const struct usdt_search *search)
 {
-    const struct candidate *best = &search->best;
+    const struct usdt_candidate *best = &search->best;
     struct function *function = search->function;
     if (best->is_entry) {
         function->site_bytes = (uint8_t)(best->end - site_of(function));
@@ -231,7 +231,7 @@ static void stretch_host(const struct usdt_search *search)
 /* Gives the best window to the site, and to the others that it holds. */
 static void take_best(const struct usdt_search *search, struct usdt_window *chosen, struct hop hop)
 {
-    const struct candidate *best = &search->best;
+    const struct usdt_candidate *best = &search->best;
     if (best->drawbacks & CHANGES_ITS_HOST)
         stretch_host(search);
     code_take(search->code, best->start, best->end);

@@ -369,8 +369,9 @@ static bool parse_fetch(struct probe_parser *parser, struct fetch *fetches, size
            refuse(&start, "Event too big (too many fields?)");
 }
 
-static int parse_list(struct probe_parser parser, struct fetch *fetches, struct span words)
+static int parse_list(struct probe_parser parser, struct fetch *fetches)
 {
+    struct span words = parser.rest;
     size_t count = 0;
     while ((parser.rest = probe_take_word(&words)).length)
         if (!parse_fetch(&parser, fetches, count++))
@@ -381,11 +382,11 @@ static int parse_list(struct probe_parser parser, struct fetch *fetches, struct 
 int fetches_parse(struct fetch fetches[FETCH_LIMIT], struct span words, bool is_return,
                   struct probe_failure *failure)
 {
-    return parse_list((struct probe_parser){failure, .is_return = is_return}, fetches, words);
+    return parse_list((struct probe_parser){failure, words, .is_return = is_return}, fetches);
 }
 
 int fetches_parse_for_usdt(struct fetch fetches[FETCH_LIMIT], struct span words,
                            struct probe_failure *failure)
 {
-    return parse_list((struct probe_parser){failure, .is_for_usdt = true}, fetches, words);
+    return parse_list((struct probe_parser){failure, words, .is_for_usdt = true}, fetches);
 }

@@ -1,4 +1,4 @@
-/* Parses the arguments in a USDT note, such as "-4@%esi 8@16(%rbx)". */
+/* Parses the arguments in a USDT note. Each is SIZE@OPERAND, and a negative size means a signed value. */
 #pragma once
 
 #include "arch/usdt.h"

@@ -113,12 +113,12 @@ static void build_window(struct area_builder *builder, struct trampoline_plan *p
     own = 0;
     for (const struct hook_place *place = places; window->patch && place < places + shared.place_count;
          place++) {
-        if (place->kind != PLACE_USDT) {
+        if (place->kind == PLACE_USDT) {
+            sharers.items->window = window;
+            sharers.items++->gate = place->gate;
+        } else if (own < plan->place_count) {
             plan->places[own++] = *place;
-            continue;
         }
-        sharers.items->window = window;
-        sharers.items++->gate = place->gate;
     }
 }
 

@@ -53,8 +53,9 @@ void usdt_places_deinit(struct usdt_places *places)
 uint64_t usdt_places_hash(uint64_t hash, const struct usdt_places *places)
 {
     FOR_EACH_USDT_PLACE (place, places) {
-        uint64_t words[] = {place->linked.site, place->linked.start, place->linked.bytes};
-        hash = hash_bytes(hash, words, sizeof words);
+        hash = hash_bytes(hash, &place->linked.site, sizeof place->linked.site);
+        hash = hash_bytes(hash, &place->linked.start, sizeof place->linked.start);
+        hash = hash_bytes(hash, &place->linked.bytes, sizeof place->linked.bytes);
     }
     return hash;
 }

@@ -230,7 +230,7 @@ static void update_function_mode(int fd)
         apply_note_failure(APPLY_NO_MEMORY);
 
     uint64_t hash = settings_hash_for_frames(hash_bytes(HASH_SEED, &mode.instance, 1), settings);
-    hash = hash_bytes(hash, &(bool){settings->options & OPTION_PYTHON}, sizeof(bool));
+    hash ^= settings->options & OPTION_PYTHON;
     mode.epoch += hash != applied->frames_hash || (runtime.secondary_graphs && !roles.secondary_graphs);
     applied->frames_hash = hash;
 

@@ -152,7 +152,7 @@ void cpython_before_semaphores(struct usdt_module *module)
     if (!needs_entries || (python->line && python->line->semaphore_owner->needs_semaphore))
         return;
     switch_guard(python, true);
-    if (python->is_guard_shut)
+    if (python->line && python->is_guard_shut)
         python->line->semaphore_owner->needs_semaphore = true;
     else if (python->guard || python->obstacle)
         publish_note("sdt_python:function__entry is not recorded in %s: %s", module->name,
