@@ -296,6 +296,18 @@ text: (tiny) name=\"teapot\" again=\"teapot\" first='t'"
     wait "$pid"
 }
 
+@test "the instance that asks for Python's functions gets them, though another traced functions first" {
+    needs_python
+    ftrail run "$PYTHON" -V >/dev/null
+    ftrail set instances a
+    ftrail set instances/a/set_ftrace_filter Py_RunMain
+    ftrail set instances/a/current_tracer function_graph
+    ftrail run -p function_graph --python -l ':mod:calls.py' "$PYTHON" -IS "$ROOT/tests/usdt/calls.py" >/dev/null
+    matches "$(python_graph -t default)" story
+    run -1 ftrail set instances/a/options/python 1
+    matches "$output" "one instance at a time can use .*python"
+}
+
 @test "it says so if the interpreter has no probes, or if there is no interpreter" {
     echo 'void _PyEval_EvalFrameDefault(void) {} int main(void) {}' | gcc -xc - -rdynamic -o python9
     matches "$(ftrail record --python ./python9 2>&1)" "Python functions of python9 were not traced: it lacks the probes"

@@ -289,8 +289,7 @@ static int check_other_users(const struct control *control, struct error *error)
             settings_must_be_primary(other))
             return FAIL(error, EBUSY,
                         "one instance at a time can use lockhold, slower, worst, the function profile, "
-                        "arguments or a "
-                        "budget, and %s%s does; switch that off first",
+                        "arguments, python or a budget, and %s%s does; switch that off first",
                         index == TOP_INSTANCE ? "the top one" : "instances/", other->name);
     return 0;
 }
