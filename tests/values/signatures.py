@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
-"""Checks that every value that a probe records is right, on functions with random signatures.
+"""Checks that every value that a probe or the graph records is right, on functions with random signatures.
 
 Usage: signatures.py SEED FUNCTIONS COMPILER [FLAG]...
 
-It writes a program in the compiler's language, builds it, and probes each function's parameters and result. A value
-may be refused, left out with a warning, or stale if it is marked so. It prints what is wrong, or else the percentage
-that is right. outcomes.tsv has a line for each value.
+It writes a program in the compiler's language, builds it, and records each function's parameters and result, by
+probes and with --args. A value may be refused, left out with a warning, or stale if it is marked so. It
+prints what is wrong, or else the lower of the two percentages that are right. outcomes.tsv has a line for each value.
 """
 import dataclasses
 import json
@@ -118,6 +118,11 @@ def record(probes):
 def is_right(printed, right):
     if right is ANY_ADDRESS:
         return int(str(printed), 0) > 0x10000
+    # The graph cuts long strings, and prints the items of a struct's array in hexadecimal.
+    if isinstance(printed, str) and printed.endswith('...'):
+        return right.startswith(printed[:-3])
+    if isinstance(printed, str) and printed.startswith('0x') and isinstance(right, int):
+        return any(int(printed, 0) == right % 2**bits and -2**bits < 2 * right < 2**(bits + 1) for bits in (8, 16, 32, 64))
     return printed == right and isinstance(printed, bool) == isinstance(right, bool)
 
 
@@ -162,6 +167,51 @@ def check_probes(probes):
                 yield outcome, value.kind, f'{value.name} of {probe}', reason(value.name) * ('refused' in outcome)
 
 
+def printed_fields(text):
+    """Flattens a list such as a=1, b={c="x", d={1,2}} [may be stale: b_c]. What prints as ? is left out."""
+    text, _, stale = text.partition(' [may be stale')
+    fields = {'may_be_stale': stale.strip(':] ') or 'v' * bool(stale)}
+    path = ['']
+    for token in re.findall(r'\w+=|"[^"]*"|[{},]|[^{}, ]+', text):
+        if token.endswith('='):
+            path[-1] = token[:-1]
+        elif token == '{':
+            path.append('0')
+        elif token == '}':
+            path.pop()
+        elif token == ',':
+            path[-1] = str(int(path[-1]) + 1) if path[-1].isdigit() else path[-1]
+        elif token != '?':
+            is_literal = re.fullmatch(r'true|false|-?[\d.]+(e[-+]\d+)?', token)
+            fields['_'.join(path)] = json.loads(token) if is_literal else token.strip('"')
+    return fields
+
+
+def check_graph(functions):
+    flags = [flag for target in functions for flag in ('-l', target, '--args', target)]
+    result = run_ftrail('record', '-o', 'signatures.trail', *flags, './signatures')
+    if result.returncode:
+        sys.exit(f'ftrail ended with {result.returncode}: {result.stderr}')
+    report = run_ftrail('report', '-O', 'nocontext-info', 'signatures.trail').stdout
+    for target, function in functions.items():
+        name = re.search(r'subject\d+x', target)[0]
+        calls = re.findall(rf'{name}[^(\n]*\((.*)\);(?: /\* = (.*) \*/)?$', report, re.MULTILINE)
+        if len(calls) != CALLS:
+            yield f'WRONG: {len(calls)} calls', '', f'{target} in the graph', ''
+            continue
+        # A slice's length follows it, under the result's name.
+        records = [(printed_fields(arguments), printed_fields('v=' + returned.replace('retval', 'v') if returned else ''))
+                   for arguments, returned in calls]
+        for side, values in enumerate((parameters_of(function), [result_of(function, 'v')] if function.result else [])):
+            for value in filter(lambda each: any(each.leaves), values):
+                outcome = judge(value, [each[side] for each in records], lambda _: True)
+                yield outcome, value.kind, f'{value.name} of {target} in the graph', ''
+
+
+def percent_right(outcomes):
+    return 100 * sum(outcome[0] == 'right' for outcome in outcomes) // max(len(outcomes), 1)
+
+
 def main():
     random.seed(sys.argv[1])
     command = sys.argv[3:]
@@ -176,12 +226,15 @@ def main():
     outcomes = []
     for start in range(0, len(probes), MOST_PROBES):
         outcomes += check_probes(probes[start:start + MOST_PROBES])
+    in_graph = list(check_graph(functions))
+    least = min(percent_right(outcomes), percent_right(in_graph))
+    outcomes += in_graph
     with open('outcomes.tsv', 'w', encoding='utf-8') as file:
         file.writelines('\t'.join(outcome) + '\n' for outcome in outcomes)
     wrong = [f'{where}: {outcome}' for outcome, _, where, _ in outcomes if outcome.startswith('WRONG')]
     if wrong:
         sys.exit('\n'.join(wrong))
-    print(100 * sum(outcome[0] == 'right' for outcome in outcomes) // max(len(outcomes), 1))
+    print(least)
 
 
 main()
