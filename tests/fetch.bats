@@ -91,7 +91,7 @@ CASES
 
 # reads PLACE DEFINITION: how many system calls 20 records take. Their text is left in the file "records".
 reads() {
-    TEXT=text strace -f -o calls -e trace=process_vm_readv,rt_sigprocmask -e signal=none \
+    TEXT=text strace -f -o calls -e trace=process_vm_readv -e signal=none \
         ftrail record --probe "f visit $2" ./program "$1" 20 >/dev/null 2>&1
     texts | sed -E 's/^[^ ]*: \([^)]*\) *//' | uniq -c | xargs >records
     grep -c 'process_vm_readv(' calls || true

@@ -235,6 +235,11 @@ CASES
     matches "$(<traced.err)" 'leaves out invoice of charge \(the compiler has left no sure place'
 }
 
+@test "a parameter is not taken for another that was assigned to it" {
+    compile clang values/reassigned.c program -g
+    refuses <<<'f reassign second|no sure place for this parameter'
+}
+
 @test "Rust, whose debug builds give places that hold only after the prologue" {
     needs rustc
     rustc -g "$ROOT/tests/values/greeting.rs" -o program

@@ -91,7 +91,8 @@ class Language:
 
     def member(self):
         small = [each for each in self.structs if len(each.uses) <= 2]
-        return random.choice(self.scalars + small[:3] + [self.array(random.choice(self.numbers), 2)] + self.own_members())
+        pair = self.array(random.choice(self.numbers), 2)
+        return random.choice(self.scalars + small[:3] + [pair] + self.own_members())
 
     def struct(self, name):
         members = [self.member() for _ in range(random.choice((1, 2, 2, 2, 3, 3, 4)))]
@@ -271,9 +272,11 @@ static mut SINK: i64 = 0;
         return self.own_members() * 3 + [
             self.text('String', 'String', 'String::from({})', self.sum_of_bytes),
             self.text("&'static String", 'String', 'Box::leak(Box::new(String::from({})))', self.sum_of_bytes),
-            self.slice("&'static [{}]", 'Vec::<{}>::leak(vec![{}])'), self.slice("&'static [{}]", 'Vec::<{}>::leak(vec![{}])'),
+            self.slice("&'static [{}]", 'Vec::<{}>::leak(vec![{}])'),
+            self.slice("&'static [{}]", 'Vec::<{}>::leak(vec![{}])'),
             self.slice('Vec<{}>', 'Vec::<{}>::from([{}])'), self.other('i128', '({}) as i128', '{}'),
-            self.other('()', 'drop({})', 'size_of_val(&{})'), self.other('Option<u32>', 'Some(({}) as u32)', '{}.unwrap_or(0)')]
+            self.other('()', 'drop({})', 'size_of_val(&{})'),
+            self.other('Option<u32>', 'Some(({}) as u32)', '{}.unwrap_or(0)')]
 
     def slice(self, name, template):
         item = random.choice(self.numbers)
@@ -330,7 +333,8 @@ class Function:
 
 
 def use_some(language, of, name):
-    return ''.join(language.keep.format(use.format(name)) for use in of.uses if len(of.uses) == 1 or random.random() < 0.8)
+    uses = [use for use in of.uses if len(of.uses) == 1 or random.random() < 0.8]
+    return ''.join(language.keep.format(use.format(name)) for use in uses)
 
 
 def use_parameter(language, of, name):

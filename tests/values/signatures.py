@@ -65,7 +65,8 @@ def result_of(function, name):
 def list_probes(target, function):
     yield Probe('f', target, '$arg*', parameters_of(function))
     # At the return, a parameter that was passed by its address may have been changed or freed.
-    yield Probe('r', target, '$arg*', [dataclasses.replace(each, kind='at the return') for each in parameters_of(function)
+    yield Probe('r', target, '$arg*', [dataclasses.replace(each, kind='at the return')
+                                       for each in parameters_of(function)
                                        if each.kind not in ('struct', 'String', 'slice')])
     if function.result and function.result.kind != 'other':
         yield Probe('r', target, 'v=$retval', [result_of(function, 'v')])
@@ -100,7 +101,8 @@ def record(probes):
     left = {f'probe{i}': probe for i, probe in enumerate(probes)}
     while left:
         result = run_ftrail('record', '-o', 'signatures.trail', *(
-            f'--probe={probe.kind}:{name} {probe.target} {probe.argument}' for name, probe in left.items()), './signatures')
+            f'--probe={probe.kind}:{name} {probe.target} {probe.argument}' for name, probe in left.items()),
+            './signatures')
         if result.returncode == 0:
             break
         refused = re.search(r'[fr]:(probe\d+) ', result.stderr)
@@ -122,7 +124,8 @@ def is_right(printed, right):
     if isinstance(printed, str) and printed.endswith('...'):
         return right.startswith(printed[:-3])
     if isinstance(printed, str) and printed.startswith('0x') and isinstance(right, int):
-        return any(int(printed, 0) == right % 2**bits and -2**bits < 2 * right < 2**(bits + 1) for bits in (8, 16, 32, 64))
+        return any(int(printed, 0) == right % 2**bits and -2**bits < 2 * right < 2**(bits + 1)
+                   for bits in (8, 16, 32, 64))
     return printed == right and isinstance(printed, bool) == isinstance(right, bool)
 
 
@@ -159,7 +162,8 @@ def check_probes(probes):
             continue
 
         def reason(name, probe=probe):
-            told = re.search(rf'leaves out ({name}(\.\S+)?|some parameters) of {re.escape(probe.target)} \((.*)', warnings)
+            told = re.search(rf'leaves out ({name}(\.\S+)?|some parameters) of {re.escape(probe.target)} \((.*)',
+                             warnings)
             return told[3] if told else ''
         for value in probe.values:
             if any(value.leaves):
@@ -200,7 +204,8 @@ def check_graph(functions):
             yield f'WRONG: {len(calls)} calls', '', f'{target} in the graph', ''
             continue
         # A slice's length follows it, under the result's name.
-        records = [(printed_fields(arguments), printed_fields('v=' + returned.replace('retval', 'v') if returned else ''))
+        records = [(printed_fields(arguments),
+                    printed_fields('v=' + returned.replace('retval', 'v') if returned else ''))
                    for arguments, returned in calls]
         for side, values in enumerate((parameters_of(function), [result_of(function, 'v')] if function.result else [])):
             for value in filter(lambda each: any(each.leaves), values):

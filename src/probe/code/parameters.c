@@ -138,12 +138,72 @@ static bool pieces_conflict(const struct callee *callee, const struct pieces *pi
     return false;
 }
 
+/* Whether a register may bring some of this parameter, and none is known to. */
+static bool is_unaccounted(const struct parameter_candidate *candidate, Dwarf_Die *type)
+{
+    const struct pieces *pieces = &candidate->traced_pieces;
+    if (!type->addr || is_empty(type) || size_of(type) > 2 * sizeof(uint64_t))
+        return false;
+    if (!pieces->count)
+        return !candidate->traced.passing;
+    const struct piece *last = &pieces->items[pieces->count - 1];
+    return pieces->items->offset >= sizeof(uint64_t) ||
+           last->offset + last->bytes + sizeof(uint64_t) <= size_of(type);
+}
+
+/* Whether a parameter between the two has the same kind of place. LLVM keeps them in order, so it would
+ * conflict. */
+static bool are_kept_apart(const struct parameter_candidates *list, size_t own, size_t other)
+{
+    const struct parameter_candidate *candidate = &list->items[own];
+    enum passing passing = traced_place(candidate, 0).passing;
+    for (size_t i = 1; i < candidate->traced_pieces.count; i++)
+        if (traced_place(candidate, i).passing != passing)
+            return false;
+    for (size_t i = min_u64(own, other) + 1; i < max_u64(own, other); i++)
+        if (traced_place(&list->items[i], 0).passing == passing)
+            return true;
+    return false;
+}
+
+/*
+ * After p = q, the first place of p may be the register of q. That shows as a conflict only if q has been
+ * traced too. It often has not if its address is taken, because it is stored late. And the frame's slot of p
+ * may be filled from any parameter, once the optimiser has dropped the store of its own value.
+ */
+static bool may_have_other_value(const struct callee *callee, struct parameter_candidates *list,
+                                 struct parameters *parameters, size_t index)
+{
+    const struct parameter_candidate *own = &list->items[index];
+    if (!callee->is_optimised || own->traced.is_indirect ||
+        (own->by_abi.passing && placements_equal(own->traced, own->by_abi)))
+        return false;
+    for (size_t i = 0; i < list->count; i++) {
+        struct parameter_candidate *other = &list->items[i];
+        Dwarf_Die *type = &parameters->items[i].type;
+        Dwarf_Die *own_type = &parameters->items[index].type;
+        if (i == index || !is_unaccounted(other, type) ||
+            (!callee->is_gcc && are_kept_apart(list, index, i)) ||
+            (is_scalar(type) && is_scalar(own_type) && is_real(type) != is_real(own_type)))
+            continue;
+        /* A debug build of Rust gives no place to an unused struct that is passed by its address. */
+        bool may_be_passed =
+            callee->is_c || size_of(type) <= sizeof(uint64_t) || dwarf_hasattr(&other->entry, DW_AT_location);
+        if (own->is_spilled ? may_be_passed : locator_is_in_frame(&other->entry))
+            return true;
+    }
+    return false;
+}
+
 /* Returns whether the places that remain agree with the ABI. */
-static bool drop_doubtful_placements(const struct callee *callee, struct parameter_candidates *list)
+static bool drop_doubtful_placements(const struct callee *callee, struct parameter_candidates *list,
+                                     struct parameters *parameters)
 {
     bool is_doubtful[PARAMETER_LIMIT] = {0};
     for (size_t later = 0; later < list->count; later++) {
-        is_doubtful[later] = pieces_conflict(callee, &list->items[later].traced_pieces);
+        is_doubtful[later] =
+            pieces_conflict(callee, &list->items[later].traced_pieces) ||
+            (parameters->items[later].type.addr && may_have_other_value(callee, list, parameters, later));
         for (size_t earlier = 0; earlier < later; earlier++)
             if (candidates_conflict(callee, &list->items[earlier], &list->items[later]))
                 is_doubtful[earlier] = is_doubtful[later] = true;
@@ -283,7 +343,7 @@ void parameters_locate(struct callee *callee, struct parameters *parameters)
         if (is_promoted(callee, &parameter->type))
             candidate->by_abi = candidate->traced = (struct placement){0};
     }
-    bool agrees = drop_doubtful_placements(callee, list);
+    bool agrees = drop_doubtful_placements(callee, list, parameters);
     for (size_t i = 0; i < list->count; i++) {
         struct parameter *parameter = &parameters->items[i];
         if (!parameter->type.addr)
