@@ -73,6 +73,22 @@ follow_tutorial() {
     matches "$output" '200 events.* 200 [^>*]* queued \[span\]'
 }
 
+@test "list a database's slowest statements" {
+    [[ -x $(pg_config --bindir 2>/dev/null)/pgbench ]] || skip "PostgreSQL is not installed"
+    local user=(env)
+    open_directory=$(mktemp -d)
+    cp "$BUILD/ftrail" "$BUILD/libftrail.so.0" "$open_directory"
+    ((EUID)) || { user=(as_nobody) && chown nobody "$open_directory" "$FTRAIL_DIR"; }
+    cd "$open_directory"
+    # The server goes with its recorder, which passes the signal on.
+    PATH=$PWD:/usr/bin:/bin run -0 "${user[@]}" timeout 120 \
+        bash -ec 'trap "kill -INT \$(jobs -p) 2>/dev/null || true" EXIT'$'\n'"$(recipe "List a" sh)" 3>&-
+    equal "$(grep -c 'statement \[span\]' <<<"$output")" 10
+    matches "$output" 'query="copy pgbench_accounts'
+    # Each of pgbench's transactions has one such statement.
+    equal "$(count 'statement [span]' -e statement -f 'query ~ "INSERT INTO pgbench_history*"')" 400
+}
+
 @test "watch a running service" {
     needs redis-cli
     needs_ptrace
