@@ -1,6 +1,7 @@
 #include "analysis/durations.h"
 
 #include "analysis/summary.h"
+#include "read/call_fields.h"
 #include "read/markers.h"
 #include "read/plain_calls.h"
 
@@ -14,6 +15,8 @@ struct duration_pass {
     struct duration_counts *counts;
     struct slowest_calls *slowest;
     ARRAY(uint64_t) unsampled; /* by function id: its untimed calls since the last timed one */
+    struct call_fields fields;
+    bool keeps_probes;
     size_t wanted;
     uint64_t cutoff; /* once there are enough slow calls, a new one must be at least this long */
 };
@@ -37,12 +40,14 @@ static void keep_slowest(struct duration_pass *pass)
     if (slowest->calls.count)
         qsort(slowest->calls.items, slowest->calls.count, sizeof *slowest->calls.items, compare_calls);
     if (slowest->calls.count > pass->wanted) {
-        slowest->calls.count = pass->wanted;
+        while (slowest->calls.count > pass->wanted)
+            free(slowest->calls.items[--slowest->calls.count].values);
         pass->cutoff = slowest->calls.items[pass->wanted - 1].duration;
     }
 }
 
-static void add_call(struct duration_pass *pass, const struct event *call)
+/* `event` is the call's, or the record of a span. */
+static void add_call(struct duration_pass *pass, const struct event *call, const struct event *event)
 {
     uint64_t *unsampled = ARRAY_AT(pass->unsampled, call->function);
     if (call->flags & EVENT_UNTIMED) {
@@ -55,7 +60,8 @@ static void add_call(struct duration_pass *pass, const struct event *call)
         ARRAY_PUSH(pass->slowest->calls, (struct slow_call){.duration = call->duration,
                                                             .end = event_end(call),
                                                             .function = call->function,
-                                                            .task = *call->task});
+                                                            .task = *call->task,
+.values = call_fields_text(&pass->fields, event)});
         if (pass->slowest->calls.count >= 2 * pass->wanted)
             keep_slowest(pass);
     }
@@ -71,27 +77,29 @@ static void take(struct sink *sink, const struct event *event)
     struct duration_pass *pass = (struct duration_pass *)sink;
     struct marker_payload marker;
     struct event span;
+    const struct event *call = event;
+    if (UNLIKELY(pass->keeps_probes))
+        call_fields_take(&pass->fields, event);
     if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(pass->trace, event, &marker) &&
         marker_span(&marker, event, pass->from, &span))
-        event = &span;
-    if ((event->kind != EVENT_EXIT && event->kind != EVENT_CALL) || !is_chosen(pass, event->function))
+        call = &span;
+    if ((call->kind != EVENT_EXIT && call->kind != EVENT_CALL) || !is_chosen(pass, call->function))
         return;
-    pass->reasons |= event->reasons & (event->flags & EVENT_UNTIMED ? ~0U : ~(unsigned)REASON_UNTIMED);
-    if (!(event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL)))
-        add_call(pass, event);
+    pass->reasons |= call->reasons & (call->flags & EVENT_UNTIMED ? ~0U : ~(unsigned)REASON_UNTIMED);
+    if (!(call->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL)))
+        add_call(pass, call, event);
 }
 
 static void take_plain(struct sink *sink, const struct thread_state *thread, const struct plain_call *calls,
                        size_t count)
 {
     struct duration_pass *pass = (struct duration_pass *)sink;
-    for (const struct plain_call *call = calls; call < calls + count; call++)
-        if (call->duration >= pass->cutoff && is_chosen(pass, call->function))
-            add_call(pass, &(struct event){.kind = EVENT_CALL,
-                                           .function = call->function,
-                                           .task = &thread->task,
-                                           .time = call->start,
-                                           .duration = call->duration});
+    for (const struct plain_call *call = calls; call < calls + count; call++) {
+        if (call->duration < pass->cutoff || !is_chosen(pass, call->function))
+            continue;
+        struct event event = {.kind = EVENT_CALL, .function = call->function, .task = &thread->task, .time = call->start, .duration = call->duration};
+        add_call(pass, &event, &event);
+    }
 }
 
 /* `reasons` are those of the whole replay. */
@@ -107,10 +115,11 @@ static void add_common_reasons(struct duration_pass *pass, unsigned reasons)
 
 static void run_pass(struct duration_pass *pass, struct narrowing *narrowing, progress_callback *progress)
 {
-    pass->sink = (struct sink){.take = take, .ignores_self = true};
+    pass->sink = (struct sink){.take = take, .ignores_self = !pass->keeps_probes, .wants_probes = pass->keeps_probes};
     pass->from = narrowing_range(narrowing).from;
     add_common_reasons(pass, narrowing_replay(narrowing, &pass->sink, progress));
     free(pass->unsampled.items);
+    call_fields_deinit(&pass->fields);
 }
 
 /* Replays only the intervals that can hold one of the slowest calls. Returns false if the index is of no use.
@@ -136,8 +145,10 @@ static bool search_intervals(struct duration_pass *pass, struct summary *summary
     }
     bool is_sound = intervals_replay(&summary->intervals, pass->trace, &work);
     for (unsigned i = 0; i < work.workers; i++) {
-        if (is_sound)
+        if (is_sound) {
             ARRAY_APPEND(pass->slowest->calls, found[i].calls.items, found[i].calls.count);
+            found[i].calls.count = 0;
+        }
         slowest_calls_deinit(&found[i]);
         free(passes[i].unsampled.items);
     }
@@ -152,7 +163,8 @@ static void find_slowest(struct duration_pass *pass, struct narrowing *narrowing
 {
     struct summary summary;
     bool is_found = false;
-    if (narrowing_keeps_all(narrowing) && index_serves(pass->trace) &&
+    bool has_values = pass->keeps_probes || symbols_have_signatures(&pass->trace->symbols);
+    if (!has_values && narrowing_keeps_all(narrowing) && index_serves(pass->trace) &&
         summary_init_unshown(&summary, pass->trace, progress)) {
         is_found = search_intervals(pass, &summary, progress);
         summary_deinit(&summary);
@@ -176,7 +188,7 @@ void slowest_calls_init(struct slowest_calls *slowest, struct trace *trace, stru
                         const bool *chosen, size_t count, progress_callback *progress)
 {
     *slowest = (struct slowest_calls){.trace = trace};
-    struct duration_pass pass = {.trace = trace, .chosen = chosen, .slowest = slowest, .wanted = count};
+    struct duration_pass pass = {.trace = trace, .chosen = chosen, .slowest = slowest, .fields.symbols = &trace->symbols, .keeps_probes = symbols_have_probes(&trace->symbols), .wanted = count};
     find_slowest(&pass, narrowing, progress);
     keep_slowest(&pass);
     for (size_t i = 0; i < slowest->calls.count; i++) {
@@ -190,5 +202,7 @@ void slowest_calls_init(struct slowest_calls *slowest, struct trace *trace, stru
 
 void slowest_calls_deinit(struct slowest_calls *slowest)
 {
+    for (size_t i = 0; i < slowest->calls.count; i++)
+        free(slowest->calls.items[i].values);
     free(slowest->calls.items);
 }

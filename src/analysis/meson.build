@@ -18,4 +18,5 @@ tool_sources += files(
   'summary.c',
   'summary_codec.c',
   'tree_profile.c',
+  'value_pass.c',
 )

@@ -1,6 +1,7 @@
 #include "analysis/profile.h"
 
 #include "analysis/summary.h"
+#include "analysis/value_pass.h"
 
 #include <errno.h>
 #include <string.h>
@@ -18,7 +19,8 @@ static int compare_rows(const void *a, const void *b)
         return first->total > second->total ? -1 : 1;
     if (first->calls != second->calls)
         return first->calls > second->calls ? -1 : 1;
-    return strcmp(first->name, second->name);
+    int order = strcmp(first->name, second->name);
+    return order || !first->value ? order : strcmp(first->value, second->value);
 }
 
 /* Adds the calls that were only counted, which belong to no thread, caller or time. */
@@ -107,6 +109,13 @@ static void run_pass(struct profile *profile, struct narrowing *narrowing, const
     profile_pass_deinit(&pass);
 }
 
+static void finish(struct profile *profile, const struct narrowing *narrowing)
+{
+    add_common_reasons(profile, narrowing);
+    if (profile->rows.count)
+        qsort(profile->rows.items, profile->rows.count, sizeof *profile->rows.items, compare_rows);
+}
+
 void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
                   enum profile_mode mode, const bool *chosen, progress_callback *progress)
 {
@@ -122,9 +131,16 @@ void profile_init(struct profile *profile, struct trace *trace, struct narrowing
         run_pass(profile, narrowing, chosen, &parents, progress);
     }
     parents_deinit(&parents);
-    add_common_reasons(profile, narrowing);
-    if (profile->rows.count)
-        qsort(profile->rows.items, profile->rows.count, sizeof *profile->rows.items, compare_rows);
+    finish(profile, narrowing);
+}
+
+int profile_init_by_value(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
+                          const char *field, progress_callback *progress, struct error *error)
+{
+    *profile = (struct profile){.trace = trace, .mode = PROFILE_BY_VALUE};
+    int result = value_pass_run(profile, narrowing, field, progress, error);
+    finish(profile, narrowing);
+    return result;
 }
 
 void profile_deinit(struct profile *profile)
@@ -132,6 +148,7 @@ void profile_deinit(struct profile *profile)
     for (size_t i = 0; i < profile->rows.count; i++) {
         histogram_deinit(&profile->rows.items[i].durations);
         free(profile->rows.items[i].thread);
+        free(profile->rows.items[i].value);
     }
     free(profile->rows.items);
 }

@@ -26,6 +26,7 @@ struct profile_row {
     /* For PROFILE_PER_THREAD. */
     uint32_t tid;
     char *thread;
+    char *value; /* for PROFILE_BY_VALUE; safe to print */
 };
 
 static inline struct mark profile_mark(const struct profile_row *row, enum figure figure)
@@ -53,6 +54,7 @@ enum profile_mode {
     PROFILE_PER_THREAD,
     PROFILE_CALLERS, /* the chosen functions' calls, by who made them */
     PROFILE_CALLEES, /* the calls that they made */
+    PROFILE_BY_VALUE, /* the calls that have some field, by function and by its value */
 };
 
 /* The rows, longest total first. Their names last as long as the trace. */
@@ -65,12 +67,16 @@ struct profile {
     bool has_overhead; /* some has been taken out */
     bool has_suspended_calls;
     bool may_mistake_callers;
+    bool has_other_values; /* there were too many for each to have a row */
     uint16_t reasons; /* those that hold for every row, and for a function that has no row */
 };
 
 /* `chosen` is indexed by function id. Only PROFILE_CALLERS and PROFILE_CALLEES use it. */
 void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
                   enum profile_mode mode, const bool *chosen, progress_callback *progress);
+/* Fails as value_pass_run() does. The profile must be deinitialised either way. */
+int profile_init_by_value(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
+                          const char *field, progress_callback *progress, struct error *error);
 void profile_deinit(struct profile *profile);
 
 /* Converts a time of this profile to nanoseconds. */

@@ -180,27 +180,28 @@ ALWAYS_INLINE void note_counted(struct usage *usage, uint32_t gaps, struct count
     usage->recent.overhead += call.overhead;
 }
 
+void profile_pass_add_span(struct profile_pass *pass, uint32_t number, const struct marker_payload *marker, const struct event *span)
+{
+    struct profile_row *row = &pass->profile->rows.items[number];
+    /* A recorded span is known only from its end, so it belongs wholly to the time in which it ends. */
+    uint64_t selected = marker->kind == MARKER_WHOLE_SPAN ? span->duration : excess_over(min_u64(event_end(span), pass->to), max_u64(span->time, pass->from));
+    row->is_of_spans = true;
+    row->calls += !(span->flags & EVENT_NOT_A_CALL);
+    row->reasons[FIGURE_CALLS] |= span->flags & EVENT_NOT_A_CALL ? span->reasons : 0;
+    row->total += selected;
+    row->reasons[FIGURE_TOTAL] |= selected < span->duration ? REASON_PARTIAL : span->reasons;
+    row->reasons[FIGURE_DURATIONS] |= span->reasons;
+    if (!span->reasons)
+        histogram_add(&row->durations, span->duration, 1);
+}
+
 static void take_marker(struct profile_pass *pass, const struct event *event)
 {
     struct marker_payload marker;
     struct event span;
-    if (pass->profile->mode == PROFILE_CALLERS || pass->profile->mode == PROFILE_CALLEES ||
-        !marker_of(pass->trace, event, &marker) || !marker_span(&marker, event, pass->from, &span))
-        return;
-    uint32_t number = row_of(pass, &span);
-    struct profile_row *row = &pass->profile->rows.items[number];
-    /* A recorded span is known only from its end, so it belongs wholly to the time in which it ends. */
-    uint64_t selected = marker.kind == MARKER_WHOLE_SPAN ? span.duration
-                                                         : excess_over(min_u64(event_end(&span), pass->to),
-                                                                       max_u64(span.time, pass->from));
-    row->is_of_spans = true;
-    row->calls += !(span.flags & EVENT_NOT_A_CALL);
-    row->reasons[FIGURE_CALLS] |= span.flags & EVENT_NOT_A_CALL ? span.reasons : 0;
-    row->total += selected;
-    row->reasons[FIGURE_TOTAL] |= selected < span.duration ? REASON_PARTIAL : span.reasons;
-    row->reasons[FIGURE_DURATIONS] |= span.reasons;
-    if (!span.reasons)
-        histogram_add(&row->durations, span.duration, 1);
+    if (pass->profile->mode != PROFILE_CALLERS && pass->profile->mode != PROFILE_CALLEES &&
+        marker_of(pass->trace, event, &marker) && marker_span(&marker, event, pass->from, &span))
+        profile_pass_add_span(pass, row_of(pass, &span), &marker, &span);
 }
 
 static void take_other(struct profile_pass *pass, const struct event *event)
@@ -257,14 +258,8 @@ static void add_reasons(struct profile_row *row, const struct event *event)
     row->reasons[FIGURE_DURATIONS] |= event->reasons;
 }
 
-static void take(struct sink *sink, const struct event *event)
+ALWAYS_INLINE void take_call(struct profile_pass *pass, uint32_t number, const struct event *event)
 {
-    struct profile_pass *pass = (struct profile_pass *)sink;
-    if (UNLIKELY(event->kind > EVENT_CALL)) {
-        take_other(pass, event);
-        return;
-    }
-    uint32_t number = row_of(pass, event);
     struct usage *usage = usage_of(pass, event->task, number);
     if (event->kind == EVENT_ENTRY) {
         if (usage->open_calls++)
@@ -316,6 +311,22 @@ static void take(struct sink *sink, const struct event *event)
                                           event->overhead});
     if (UNLIKELY(event->flags & EVENT_EXIT_UNSEEN))
         end_recent_stretch(usage);
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct profile_pass *pass = (struct profile_pass *)sink;
+    if (UNLIKELY(event->kind > EVENT_CALL))
+        take_other(pass, event);
+    else
+        take_call(pass, row_of(pass, event), event);
+}
+
+void profile_pass_add_call(struct profile_pass *pass, uint32_t number, const struct event *call, struct counted_time nested)
+{
+    usage_of(pass, call->task, number)->counted_before = nested.counted;
+    take_call(pass, number, call);
+    pass->profile->rows.items[number].overhead -= min_u64(nested.overhead, call->overhead);
 }
 
 /* Adds what plain_sums_add_up() has found for a row. */

@@ -13,3 +13,4 @@ struct name_table {
 void name_table_deinit(struct name_table *table);
 /* The text must have no NUL in it. */
 uint32_t name_table_number(struct name_table *table, struct span name);
+bool name_table_has(const struct name_table *table, struct span name);

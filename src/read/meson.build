@@ -1,4 +1,5 @@
 tool_sources += files(
+  'call_fields.c',
   'call_values.c',
   'calls.c',
   'caveats.c',
@@ -8,6 +9,7 @@ tool_sources += files(
   'crash_text.c',
   'debug_files.c',
   'event_choice.c',
+  'field_value.c',
   'files/combined.c',
   'files/cut.c',
   'files/inputs.c',

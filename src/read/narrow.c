@@ -126,7 +126,7 @@ static void release_entries(const struct narrowing *narrowing, struct narrowed_t
 static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *state, struct event *event)
 {
     if (event->kind > EVENT_CALL)
-        return false;
+        return event->kind == EVENT_RECORD && narrowing->next->wants_probes;
     if (event->kind == EVENT_ENTRY) {
         ARRAY_PUSH(state->held, hold_entry(event));
         return false;

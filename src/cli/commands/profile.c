@@ -1,4 +1,5 @@
 /* "ftrail profile" runs one analysis of a trace, and prints its table. */
+#include "analysis/value_pass.h"
 #include "base/parse.h"
 #include "cli/commands/commands.h"
 #include "cli/profile/request.h"
@@ -29,6 +30,7 @@ enum {
     FLAG_MEMORY,
     FLAG_PER_THREAD,
     FLAG_DIFF,
+    FLAG_BY,
     FLAG_CALLERS, /* this and the later ones take the names of functions */
     FLAG_CALLEES,
     FLAG_HISTOGRAM,
@@ -74,6 +76,20 @@ static int tabulate_memory(struct profile_request *request, struct table *table,
     return 0;
 }
 
+static int tabulate_by_value(struct profile_request *request, struct table *table, struct error *error)
+{
+    struct profile profile;
+    int result = profile_init_by_value(&profile, &request->reading.trace, request->reading.narrowing,
+                                       request->subject, progress_of_reading, error);
+    profile_tabulate(&profile, table);
+    request->has_overhead = profile.has_overhead;
+    if (profile.has_other_values)
+        profile_add_note(request, string_format("only the first %d values have rows of their own; --slowest shows "
+                                                "single calls with their values", VALUE_ROW_LIMIT));
+    profile_deinit(&profile);
+    return result;
+}
+
 static enum profile_mode mode_of(int view)
 {
     switch (view) {
@@ -92,6 +108,8 @@ static int tabulate(struct profile_request *request, struct table *table, struct
 {
     if (request->view == FLAG_MEMORY)
         return tabulate_memory(request, table, error);
+    if (request->view == FLAG_BY)
+        return tabulate_by_value(request, table, error);
     if (request->view == FLAG_DIFF)
         return profile_tabulate_diff(request, table, error);
     if (request->is_tree)
@@ -135,7 +153,7 @@ static void take_flag(struct profile_request *request, int flag)
     if (flag >= FLAG_MEMORY && request->view && (flag != FLAG_DIFF || request->view != FLAG_DIFF))
         usage_error(
             &profile_command,
-            "choose one of --per-thread, --callers, --callees, --histogram, --slowest, --diff and --memory");
+            "choose one of --per-thread, --callers, --callees, --by, --histogram, --slowest, --diff and --memory");
     if (flag == 'n' && (!parse_u64(optarg, &request->rows) || !request->rows))
         usage_error(&profile_command, "-n takes a number above 0, not '%s'", optarg);
     if (flag == FLAG_DIFF)
@@ -198,6 +216,7 @@ static int run(int argc, char **argv)
         {"memory", no_argument, NULL, FLAG_MEMORY},
         {"per-thread", no_argument, NULL, FLAG_PER_THREAD},
         {"diff", required_argument, NULL, FLAG_DIFF},
+        {"by", required_argument, NULL, FLAG_BY},
         {"vs", no_argument, NULL, FLAG_VS},
         {"tree", no_argument, NULL, FLAG_TREE},
         {"min-share", required_argument, NULL, FLAG_MIN_SHARE},
@@ -271,8 +290,9 @@ const struct command profile_command = {
         "  --per-thread         a row for each function in each thread\n"
         "  --callers GLOB       that function's calls, by who made them\n"
         "  --callees GLOB       the calls that it made\n"
+        "  --by FIELD           a row for each value of an argument, or of a probe's or a span's field\n"
         "  --histogram GLOB     its durations\n"
-        "  --slowest GLOB       its slowest calls, with the flags that make report show each\n"
+        "  --slowest GLOB       its slowest calls, with their values, and the flags that make report show each\n"
         "  --diff OLD           the change from that trace to FILE. Either may be a directory of runs\n"
         "  --vs                 with --diff: the files before this are old runs, and those after it new.\n"
         "                       From 4 runs of each, the table says which changes exceed the noise\n"

@@ -57,6 +57,10 @@ void slowest_calls_tabulate(const struct slowest_calls *slowest, struct table *t
     struct trace *trace = slowest->trace;
     table_add_columns(table, columns, COUNT_OF(columns));
     table_add_quality_columns(table);
+    bool has_values = false;
+    for (size_t i = 0; i < slowest->calls.count; i++)
+        has_values |= slowest->calls.items[i].values != NULL;
+    table_add_columns(table, &(struct column){"values", "Values", COLUMN_LAST_TEXT}, has_values);
     for (size_t i = 0; i < slowest->calls.count; i++) {
         const struct slow_call *call = &slowest->calls.items[i];
         AUTO_FREE char *from = timestamp_text(trace, slow_call_start(call));
@@ -72,5 +76,7 @@ void slowest_calls_tabulate(const struct slowest_calls *slowest, struct table *t
         table_add_text(table, to);
         table_add_text(table, flags);
         table_add_quality(table, slowest->ranking_mark);
+        if (has_values)
+            table_add_text(table, call->values ? call->values : "");
     }
 }

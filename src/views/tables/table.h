@@ -12,6 +12,7 @@
 
 enum column_kind {
     COLUMN_TEXT, /* safe to print */
+    COLUMN_LAST_TEXT, /* a text that may be long, which people see even after the first column */
     COLUMN_COUNT,
     COLUMN_TIME,         /* in nanoseconds */
     COLUMN_COUNT_CHANGE, /* these two sort by their size, whatever their sign */

@@ -6,6 +6,8 @@
 #include <stdio.h>
 
 #define CELL_BYTES 256
+/* What follows a longer name is not lined up. */
+#define ALIGNED_NAME_BYTES 40
 #define MILLION 1000000
 /* In a deeper tree, indentation starts again after this many levels, so that the names stay in view. */
 #define INDENTED_LEVELS 32
@@ -50,19 +52,35 @@ static void indent(size_t depth, struct output *output)
     output_format(output, "%*s", 2 * (int)levels, "");
 }
 
+/* Line 0 has the titles. */
+static void print_last_text(const struct table *table, size_t line, size_t column, size_t name_width,
+                            struct output *output)
+{
+    const char *name = line ? table_row(table, line - 1)->text : table->columns[0].title;
+    const char *text = line ? table_row(table, line - 1)[column].text : table->columns[column].title;
+    if (*text)
+        output_format(output, "  %*s", (int)excess_over(name_width, strlen(name)), "");
+    output_bytes(output, text, strlen(text));
+}
+
 static void print_for_people(const struct table *table, struct output *output)
 {
     char text[CELL_BYTES];
     int widths[TABLE_MAX_COLUMNS] = {0};
     bool is_shown[TABLE_MAX_COLUMNS] = {is_for_people(table, 0)};
+    size_t last = 0;
     for (size_t column = 1; column < table->column_count; column++) {
-        is_shown[column] = is_for_people(table, column);
+        last = table->columns[column].kind == COLUMN_LAST_TEXT ? column : last;
+        is_shown[column] = column != last && is_for_people(table, column);
         widths[column] = table->columns[column].title ? (int)strlen(table->columns[column].title) : 0;
         for (size_t row = 0; row < table_row_count(table); row++)
             widths[column] = (int)max_u64(
                 (uint64_t)widths[column],
                 strlen(readable(table->columns[column].kind, table_row(table, row) + column, text)));
     }
+    size_t name_width = last ? strlen(table->columns[0].title) : 0;
+    for (size_t row = 0; last && row < table_row_count(table); row++)
+        name_width = max_u64(name_width, min_u64(strlen(table_row(table, row)->text), ALIGNED_NAME_BYTES));
     for (size_t line = 0; line <= table_row_count(table); line++) {
         output_format(output, "%s", line ? "" : colour_if(output, COLOUR_BOLD));
         for (size_t place = 1; place <= table->column_count; place++) {
@@ -77,6 +95,8 @@ static void print_for_people(const struct table *table, struct output *output)
                 indent(table_depth(table, line - 1), output);
             output_bytes(output, shown, strlen(shown));
         }
+        if (last)
+            print_last_text(table, line, last, name_width, output);
         output_format(output, "%s\n", line ? "" : colour_if(output, COLOUR_OFF));
     }
 }
@@ -108,7 +128,7 @@ static void print_path(const struct row_path *path, enum table_style style, stru
 static void print_value(enum column_kind kind, const struct cell *cell, enum table_style style,
                         struct output *output)
 {
-    if (kind == COLUMN_TEXT)
+    if (kind == COLUMN_TEXT || kind == COLUMN_LAST_TEXT)
         print_text(cell->text, style, output);
     else if (cell->text)
         output_format(output, "%s", cell->text);
