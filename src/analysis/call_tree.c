@@ -1,6 +1,7 @@
 /*
  * If a call's entry is missing from the trace, its function is not known until its exit. Meanwhile its
- * callees are gathered under an unlinked node, which is merged into the tree once the exit names the call.
+ * callees are gathered under an unlinked node, which is merged into the tree once the exit names the call. A
+ * tree by value treats every call so, because the value may come as late as the exit.
  *
  * Each call adds only its self time to its node, and totals are added up at the end. So time counts once,
  * even where recursive calls share a node.
@@ -35,6 +36,7 @@ struct tree_builder {
     uint32_t depth_limit;
     bool is_per_thread;
     bool has_overhead;
+    struct field_choice *by;
     uint32_t *canonical_ids; /* by function id: the first function with the same label, plus 1 */
     struct name_table names;
     ARRAY(uint32_t) first_with_name; /* by the number of a name */
@@ -107,6 +109,20 @@ static uint32_t canonical_id(struct tree_builder *builder, uint32_t function)
     return builder->canonical_ids[function] - 1;
 }
 
+/* What stands for the call's function in the tree. */
+static uint32_t function_of_end(struct tree_builder *builder, const struct event *event)
+{
+    struct call_tree *tree = builder->tree;
+    uint32_t key;
+    if (LIKELY(!builder->by) || !field_choice_find(builder->by, event, event->function, &key))
+        return canonical_id(builder, event->function);
+    if (key == tree->value_labels.count)
+        ARRAY_PUSH(tree->value_labels,
+                   string_format("%s [%s]", symbols_label(&tree->trace->symbols, event->function)->text,
+                                 field_choice_value(builder->by, key)));
+    return tree->trace->symbols.id_limit + key;
+}
+
 static struct tree_thread *find_thread(const struct tree_builder *builder, const struct task *task)
 {
     const struct id_map_cell *place = id_map_find(&builder->thread_numbers, task->id);
@@ -156,7 +172,7 @@ static void take_end(struct tree_builder *builder, struct stack_nodes *stack, co
     if (stack->open.count && innermost_node(stack)->depth == event->depth)
         call = stack->open.items[--stack->open.count];
     uint64_t duration = min_u64(event->duration, excess_over(event_end(event), builder->from));
-    struct call_node *node = end_call(builder, stack, call, canonical_id(builder, event->function),
+    struct call_node *node = end_call(builder, stack, call, function_of_end(builder, event),
                                       excess_over(duration, event->suspended + event->overhead),
                                       !(event->flags & EVENT_NOT_A_CALL));
     builder->has_overhead |= event->overhead != 0;
@@ -183,6 +199,8 @@ static void take_other(struct tree_builder *builder, const struct event *event)
 static void take(struct sink *sink, const struct event *event)
 {
     struct tree_builder *builder = (struct tree_builder *)sink;
+    if (UNLIKELY(builder->by))
+        call_fields_take(&builder->by->fields, event);
     if (UNLIKELY(event->kind > EVENT_CALL))
         take_other(builder, event);
     bool is_empty = (event->flags & EVENT_NOT_A_CALL) && !event->duration;
@@ -203,6 +221,8 @@ static void take(struct sink *sink, const struct event *event)
         take_end(builder, stack, event);
         return;
     }
+    if (UNLIKELY(builder->by))
+        return;
     const struct open_node *caller = caller_at(builder, stack, event->depth);
     uint32_t node = call_nodes_callee(builder->nodes, caller ? caller->node : stack->root,
                                       canonical_id(builder, event->function));
@@ -256,7 +276,11 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
     *tree = (struct call_tree){.trace = trace};
     call_nodes_init(&tree->nodes, shape.recursion, shape.most_nodes ? shape.most_nodes : DEFAULT_MOST_NODES);
     struct tree_builder builder = {
-        .sink = {.take = take, .adds_up_time = true, .estimates_times = true},
+        .sink = {.take = take,
+                 .adds_up_time = true,
+                 .estimates_times = true,
+                 .wants_probes = shape.by != NULL},
+        .by = shape.by,
         .tree = tree,
         .nodes = &tree->nodes,
         .from = narrowing_range(narrowing).from,
@@ -264,7 +288,8 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
         .is_per_thread = shape.is_per_thread,
         .canonical_ids = allocate_zeroed(trace->symbols.id_limit, sizeof *builder.canonical_ids)};
     canonical_id(&builder, 0);
-    tree->reasons = summary_replay(trace, narrowing, &builder.sink, progress);
+    tree->reasons = shape.by ? narrowing_replay(narrowing, &builder.sink, progress)
+                             : summary_replay(trace, narrowing, &builder.sink, progress);
     for (size_t i = 0; i < builder.stacks.capacity; i++) {
         unwind_to(&builder, &builder.stacks.items[i], 0);
         free(builder.stacks.items[i].open.items);
@@ -289,6 +314,9 @@ void call_tree_deinit(struct call_tree *tree)
     for (size_t i = 0; i < tree->threads.count; i++)
         free(tree->threads.items[i].label);
     free(tree->threads.items);
+    for (size_t i = 0; i < tree->value_labels.count; i++)
+        free(tree->value_labels.items[i]);
+    free(tree->value_labels.items);
 }
 
 const char *call_tree_name(const struct call_tree *tree, uint32_t index)
@@ -296,8 +324,11 @@ const char *call_tree_name(const struct call_tree *tree, uint32_t index)
     uint32_t function = call_tree_node(tree, index)->function;
     if (function == NODE_OF_OTHERS)
         return "<other paths>";
-    return function >= NODE_OF_THREAD ? tree->threads.items[function - NODE_OF_THREAD].label
-                                      : symbols_label(&tree->trace->symbols, function)->text;
+    if (function >= NODE_OF_THREAD)
+        return tree->threads.items[function - NODE_OF_THREAD].label;
+    uint32_t id_limit = tree->trace->symbols.id_limit;
+    return function >= id_limit ? tree->value_labels.items[function - id_limit]
+                                : symbols_label(&tree->trace->symbols, function)->text;
 }
 
 uint64_t call_tree_self(const struct call_tree *tree, uint32_t index)

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "analysis/call_nodes.h"
+#include "read/field_choice.h"
 #include "read/narrow.h"
 
 /* A zeroed struct asks for the tree of a flame graph. */
 struct tree_shape {
     /* With RECURSION_KEPT, calls deeper than CALL_TREE_MAX_DEPTH count as the self time of their caller. */
     enum recursion recursion;
-    bool is_per_thread; /* the root's children are threads. Otherwise all threads share their nodes */
-    size_t most_nodes;  /* 0 for as many as fit in about 60 MB */
+    bool is_per_thread;      /* the root's children are threads. Otherwise all threads share their nodes */
+    size_t most_nodes;       /* 0 for as many as fit in about 60 MB */
+    struct field_choice *by; /* if not NULL, each of its values has nodes of its own */
 };
 
 struct tree_thread {
@@ -24,7 +26,8 @@ struct call_tree {
     struct trace *trace;
     struct call_nodes nodes;
     ARRAY(struct tree_thread) threads;
-    unsigned reasons; /* those that hold for every node */
+    ARRAY(char *) value_labels; /* by key. Such a node's function is the key plus the limit of function ids */
+    unsigned reasons;           /* those that hold for every node */
     bool has_coroutines;
     bool has_gaps; /* records are missing from the middle of some stack */
 };

@@ -57,11 +57,12 @@ static void add_call(struct duration_pass *pass, const struct event *call, const
         pass->counts->buckets[ns ? 64 - __builtin_clzll(ns) : 0] += 1 + *unsampled;
         *unsampled = 0;
     } else if (call->duration >= pass->cutoff) {
-        ARRAY_PUSH(pass->slowest->calls, (struct slow_call){.duration = call->duration,
-                                                            .end = event_end(call),
-                                                            .function = call->function,
-                                                            .task = *call->task,
-.values = call_fields_text(&pass->fields, event)});
+        ARRAY_PUSH(pass->slowest->calls,
+                   (struct slow_call){.duration = call->duration,
+                                      .end = event_end(call),
+                                      .function = call->function,
+                                      .task = *call->task,
+                                      .values = call_fields_text(&pass->fields, event)});
         if (pass->slowest->calls.count >= 2 * pass->wanted)
             keep_slowest(pass);
     }
@@ -97,7 +98,11 @@ static void take_plain(struct sink *sink, const struct thread_state *thread, con
     for (const struct plain_call *call = calls; call < calls + count; call++) {
         if (call->duration < pass->cutoff || !is_chosen(pass, call->function))
             continue;
-        struct event event = {.kind = EVENT_CALL, .function = call->function, .task = &thread->task, .time = call->start, .duration = call->duration};
+        struct event event = {.kind = EVENT_CALL,
+                              .function = call->function,
+                              .task = &thread->task,
+                              .time = call->start,
+                              .duration = call->duration};
         add_call(pass, &event, &event);
     }
 }
@@ -115,7 +120,8 @@ static void add_common_reasons(struct duration_pass *pass, unsigned reasons)
 
 static void run_pass(struct duration_pass *pass, struct narrowing *narrowing, progress_callback *progress)
 {
-    pass->sink = (struct sink){.take = take, .ignores_self = !pass->keeps_probes, .wants_probes = pass->keeps_probes};
+    pass->sink =
+        (struct sink){.take = take, .ignores_self = !pass->keeps_probes, .wants_probes = pass->keeps_probes};
     pass->from = narrowing_range(narrowing).from;
     add_common_reasons(pass, narrowing_replay(narrowing, &pass->sink, progress));
     free(pass->unsampled.items);
@@ -188,7 +194,12 @@ void slowest_calls_init(struct slowest_calls *slowest, struct trace *trace, stru
                         const bool *chosen, size_t count, progress_callback *progress)
 {
     *slowest = (struct slowest_calls){.trace = trace};
-    struct duration_pass pass = {.trace = trace, .chosen = chosen, .slowest = slowest, .fields.symbols = &trace->symbols, .keeps_probes = symbols_have_probes(&trace->symbols), .wanted = count};
+    struct duration_pass pass = {.trace = trace,
+                                 .chosen = chosen,
+                                 .slowest = slowest,
+                                 .fields.symbols = &trace->symbols,
+                                 .keeps_probes = symbols_have_probes(&trace->symbols),
+                                 .wanted = count};
     find_slowest(&pass, narrowing, progress);
     keep_slowest(&pass);
     for (size_t i = 0; i < slowest->calls.count; i++) {

@@ -26,7 +26,7 @@ struct slow_call {
     uint32_t function;
     struct task task;
     struct mark mark; /* of the duration */
-    char *values; /* such as `id=42 path="/x"`, and safe to print; NULL if it has none */
+    char *values;     /* such as `id=42 path="/x"`, and safe to print; NULL if it has none */
 };
 
 static inline uint64_t slow_call_start(const struct slow_call *call)

@@ -52,8 +52,8 @@ static inline uint64_t profile_running_time(const struct profile_row *row)
 enum profile_mode {
     PROFILE_FUNCTIONS,
     PROFILE_PER_THREAD,
-    PROFILE_CALLERS, /* the chosen functions' calls, by who made them */
-    PROFILE_CALLEES, /* the calls that they made */
+    PROFILE_CALLERS,  /* the chosen functions' calls, by who made them */
+    PROFILE_CALLEES,  /* the calls that they made */
     PROFILE_BY_VALUE, /* the calls that have some field, by function and by its value */
 };
 
@@ -68,13 +68,13 @@ struct profile {
     bool has_suspended_calls;
     bool may_mistake_callers;
     bool has_other_values; /* there were too many for each to have a row */
-    uint16_t reasons; /* those that hold for every row, and for a function that has no row */
+    uint16_t reasons;      /* those that hold for every row, and for a function that has no row */
 };
 
 /* `chosen` is indexed by function id. Only PROFILE_CALLERS and PROFILE_CALLEES use it. */
 void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
                   enum profile_mode mode, const bool *chosen, progress_callback *progress);
-/* Fails as value_pass_run() does. The profile must be deinitialised either way. */
+/* Fails as field_choice_check() does. The profile must be deinitialised either way. */
 int profile_init_by_value(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
                           const char *field, progress_callback *progress, struct error *error);
 void profile_deinit(struct profile *profile);

@@ -322,7 +322,8 @@ static void take(struct sink *sink, const struct event *event)
         take_call(pass, row_of(pass, event), event);
 }
 
-void profile_pass_add_call(struct profile_pass *pass, uint32_t number, const struct event *call, struct counted_time nested)
+void profile_pass_add_call(struct profile_pass *pass, uint32_t number, const struct event *call,
+                           struct counted_time nested)
 {
     usage_of(pass, call->task, number)->counted_before = nested.counted;
     take_call(pass, number, call);

@@ -100,7 +100,8 @@ static void keep_probe(struct call_fields *fields, const struct event *event)
     ARRAY_PUSH(function->waiting, kept);
 }
 
-/* Of several records of one probe, the first at an entry and the last at a return are the outermost call's. */
+/* Of several records of one probe, the first at an entry and the last at a return are the outermost call's.
+ */
 static void give_to_call(struct call_fields *fields, struct kept_probe *kept)
 {
     for (size_t i = 0; i < fields->of_call.count; i++) {
@@ -187,7 +188,8 @@ static void add_to_text(void *context, const struct field_value *field)
     for (const char *at = value; *at; at++)
         is_word &= isalnum((unsigned char)*at) || *at == '_';
     const char *quote = field->kind == FIELD_TEXT && !is_word ? "\"" : "";
-    *text = string_format("%s%s%s=%s%s%s", before ? before : "", before ? " " : "", name, quote, value, quote);
+    *text =
+        string_format("%s%s%s=%s%s%s", before ? before : "", before ? " " : "", name, quote, value, quote);
 }
 
 char *call_fields_text(const struct call_fields *fields, const struct event *event)

@@ -14,7 +14,7 @@ struct probed_stack;
 /* Set `symbols`, and zero the rest. */
 struct call_fields {
     struct symbols *symbols;
-    ARRAY(struct probed_stack) stacks;    /* by task index */
+    ARRAY(struct probed_stack) stacks;  /* by task index */
     ARRAY(struct kept_probe *) of_call; /* of the call that the last event ended */
 };
 

@@ -154,6 +154,7 @@ struct sink {
     /* If not 0, the sink has no use for shorter calls and pauses, for records, or for any self time. */
     uint64_t least_ticks;
     bool ignores_self; /* it lets a narrowing by duration set that */
-    bool wants_probes; /* such a narrowing must then pass on the records of events, which it otherwise drops */
-    bool done;         /* the sink sets it to stop the replay */
+    bool
+        wants_probes; /* such a narrowing must then pass on the records of events, which it otherwise drops */
+    bool done;        /* the sink sets it to stop the replay */
 };

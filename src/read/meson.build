@@ -9,6 +9,7 @@ tool_sources += files(
   'crash_text.c',
   'debug_files.c',
   'event_choice.c',
+  'field_choice.c',
   'field_value.c',
   'files/combined.c',
   'files/cut.c',

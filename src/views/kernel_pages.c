@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "read/results.h"
+#include "views/call_text.h"
 #include "views/kernel_formats.h"
 #include "views/locations.h"
 
@@ -105,9 +106,9 @@ static void add_remark(struct page_view *view, const struct event *event, uint64
 {
     struct {
         uint64_t address;
-        char text[256];
+        char text[2 * KB];
     } print = {PRINTERS_ADDRESS, ""};
-    snprintf(print.text, sizeof print.text, "%.250s\n", text);
+    snprintf(print.text, sizeof print.text, "%.*s\n", (int)sizeof print.text - 2, text);
     add_record(view, event, ticks, EVENT_ID_PRINT, &print, sizeof print.address + strlen(print.text) + 1);
 }
 
@@ -124,6 +125,19 @@ static void mark_duration(struct page_view *view, const struct event *event)
     add_remark(view, event, event_end(event), text);
 }
 
+/* trace-cmd shows no arguments unless it has the kernel's own types, so an export gives them in a marker. */
+static void note_values(struct page_view *view, const struct event *event, uint64_t ticks, bool is_result)
+{
+    char text[sizeof "returns " + CALL_TEXT_MAX_BYTES];
+    struct call_values values = call_values_of(event);
+    char *start = stpcpy(text, is_result ? "returns " : "");
+    char *end = is_result ? put_typed_result(start, &view->trace->symbols, &values)
+                          : put_arguments(start, &view->trace->symbols, &values);
+    *end = '\0';
+    if (end > start)
+        add_remark(view, event, ticks, text);
+}
+
 static void add_call(struct page_view *view, const struct event *event)
 {
     struct {
@@ -138,9 +152,14 @@ static void add_call(struct page_view *view, const struct event *event)
     if (event->kind != EVENT_EXIT)
         add_record(view, event, event->time, KERNEL_ID_GRAPH_ENTRY, &call,
                    offsetof(__typeof__(call), overrun));
+    bool has_values = view->is_export && (event->flags & EVENT_HAS_VALUES);
+    if (UNLIKELY(has_values) && (event->kind != EVENT_EXIT || (event->flags & EVENT_ENTRY_UNSEEN)))
+        note_values(view, event, event->time, false);
     if (event->kind == EVENT_ENTRY || (event->flags & EVENT_EXIT_UNSEEN))
         return;
     uint64_t end = event_end(event);
+    if (UNLIKELY(has_values))
+        note_values(view, event, end, true);
     call.entered = timestamp_of(view, excess_over(end, event->duration));
     call.left = timestamp_of(view, end);
     struct call_result result = {0};
@@ -171,6 +190,8 @@ static void add_function(struct page_view *view, const struct event *event)
         add_record(view, event, event->time, kernel_repeats_event.id, &call, sizeof call);
     else
         add_record(view, event, event->time, KERNEL_ID_FUNCTION, &call, sizeof call.addresses);
+    if (view->is_export && (event->flags & EVENT_HAS_VALUES))
+        note_values(view, event, event->time, false);
 }
 
 /* A stack has room for at least eight addresses, and the unused ones are all ones. */

@@ -15,6 +15,7 @@
 
 enum {
     FLAG_RAW = FLAG_FIRST_FREE,
+    FLAG_BY,
 };
 
 static const struct export_format {
@@ -93,7 +94,7 @@ static void refuse_other_narrowing(const struct reading *reading)
             flag);
 }
 
-static int save(struct reading *reading, const struct export_format *format, const char *path)
+static int save(struct reading *reading, const struct export_format *format, const char *path, const char *by)
 {
     struct error error;
     struct output_file file = {.fd = STDOUT_FILENO};
@@ -109,9 +110,12 @@ static int save(struct reading *reading, const struct export_format *format, con
     struct screen screen = {0};
     if (to_stdout)
         screen_open(&screen, false);
-    struct export export = {&reading->trace, reading->narrowing,
-                            to_stdout ? screen.output : output_create(file.fd, false), progress_of_reading,
-                            ""};
+    struct export export = {&reading->trace,
+                            reading->narrowing,
+                            to_stdout ? screen.output : output_create(file.fd, false),
+                            progress_of_reading,
+                            "",
+                            by};
     export.output->colour = false;
     int result = format->write(&export, &error);
     int failure = to_stdout ? screen_finish(&screen) : output_destroy(export.output);
@@ -141,10 +145,12 @@ static int run(int argc, char **argv)
                                           {"format", required_argument, NULL, 'F'},
                                           {"output", required_argument, NULL, 'o'},
                                           {"raw", no_argument, NULL, FLAG_RAW},
+                                          {"by", required_argument, NULL, FLAG_BY},
                                           {0}};
     struct reading reading = {.command = &export_command};
     const char *name = NULL;
     const char *path = NULL;
+    const char *by = NULL;
     bool is_raw = false;
     for (int flag;
          (flag = next_flag(&export_command, argc, argv, READING_SHORT_FLAGS "F:o:", longs)) != -1;) {
@@ -154,6 +160,8 @@ static int run(int argc, char **argv)
             path = optarg;
         else if (flag == FLAG_RAW)
             is_raw = true;
+        else if (flag == FLAG_BY)
+            by = optarg;
         else
             reading_take_flag(&reading, flag);
     }
@@ -164,6 +172,9 @@ static int run(int argc, char **argv)
     if (reading.shows_lines && !format->has_lines)
         usage_error(&export_command, "-F %s has no place for files and lines; leave out --lines",
                     format->name);
+    if (by && format->write != export_flamegraph && format->write != export_folded)
+        usage_error(&export_command, "-F %s has each call's own values; --by is for flamegraph and folded",
+                    format->name);
     if (format->write == export_trail)
         refuse_other_narrowing(&reading);
     if (!reading.live_name && strcmp(path, "-") != 0)
@@ -172,7 +183,7 @@ static int run(int argc, char **argv)
     if (status)
         return status;
     reading.trace.keeps_overhead = is_raw;
-    status = save(&reading, format, path);
+    status = save(&reading, format, path, by);
     reading_say_losses(&reading.trace);
     reading_close(&reading);
     return status;
@@ -191,6 +202,7 @@ const struct command export_command = {
         "  -F folded            each stack with its nanoseconds (standard output)\n"
         "  -F jsonl             one flat record a line (standard output)\n"
         "  -F trail             a .trail file: the inputs merged, and cut by time or thread (export.trail)\n"
+        "  --by FIELD           in flamegraph and folded, a frame for each value of that argument or field\n"
         "  --raw                leave the hooks' own cost in flamegraph and folded; the others always have "
         "it\n"
         "  -o OUT               where to write it, or -; an existing file becomes OUT.old\n" READING_HELP "\n"

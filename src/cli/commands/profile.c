@@ -1,10 +1,10 @@
 /* "ftrail profile" runs one analysis of a trace, and prints its table. */
-#include "analysis/value_pass.h"
 #include "base/parse.h"
 #include "cli/commands/commands.h"
 #include "cli/profile/request.h"
 #include "cli/terminal.h"
 #include "event/glob_syntax.h"
+#include "read/field_choice.h"
 #include "read/matching.h"
 #include "views/tables/function_names.h"
 #include "views/tables/results.h"
@@ -84,8 +84,10 @@ static int tabulate_by_value(struct profile_request *request, struct table *tabl
     profile_tabulate(&profile, table);
     request->has_overhead = profile.has_overhead;
     if (profile.has_other_values)
-        profile_add_note(request, string_format("only the first %d values have rows of their own; --slowest shows "
-                                                "single calls with their values", VALUE_ROW_LIMIT));
+        profile_add_note(request,
+                         string_format("only the first %d values have rows of their own; --slowest shows "
+                                       "single calls with their values",
+                                       CHOSEN_VALUE_LIMIT));
     profile_deinit(&profile);
     return result;
 }
@@ -151,9 +153,8 @@ static bool has_estimates(const struct table *table)
 static void take_flag(struct profile_request *request, int flag)
 {
     if (flag >= FLAG_MEMORY && request->view && (flag != FLAG_DIFF || request->view != FLAG_DIFF))
-        usage_error(
-            &profile_command,
-            "choose one of --per-thread, --callers, --callees, --by, --histogram, --slowest, --diff and --memory");
+        usage_error(&profile_command, "choose one of --per-thread, --callers, --callees, --by, --histogram, "
+                                      "--slowest, --diff and --memory");
     if (flag == 'n' && (!parse_u64(optarg, &request->rows) || !request->rows))
         usage_error(&profile_command, "-n takes a number above 0, not '%s'", optarg);
     if (flag == FLAG_DIFF)
@@ -292,7 +293,8 @@ const struct command profile_command = {
         "  --callees GLOB       the calls that it made\n"
         "  --by FIELD           a row for each value of an argument, or of a probe's or a span's field\n"
         "  --histogram GLOB     its durations\n"
-        "  --slowest GLOB       its slowest calls, with their values, and the flags that make report show each\n"
+        "  --slowest GLOB       its slowest calls, with their values, and the flags that make report show "
+        "each\n"
         "  --diff OLD           the change from that trace to FILE. Either may be a directory of runs\n"
         "  --vs                 with --diff: the files before this are old runs, and those after it new.\n"
         "                       From 4 runs of each, the table says which changes exceed the noise\n"

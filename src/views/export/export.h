@@ -11,6 +11,7 @@ struct export
     struct output *output;
     progress_callback *progress;
     char warning[256]; /* empty if there is none */
+    const char *by;    /* for a call tree: the field whose values have frames of their own, or NULL */
 };
 
 /* An error in writing is not returned. The caller gets it from output_destroy(). */

@@ -191,7 +191,12 @@ static int build_tree(struct call_tree *tree, const struct export *export, struc
     int result = trace_require_timed_paths(export->trace, error);
     if (result < 0)
         return result;
-    call_tree_init(tree, export->trace, export->narrowing, (struct tree_shape){0}, export->progress);
+    struct field_choice by __attribute__((cleanup(field_choice_deinit)));
+    field_choice_init(&by, &export->trace->symbols, export->by ? export->by : "");
+    call_tree_init(tree, export->trace, export->narrowing, (struct tree_shape){.by = export->by ? &by : NULL},
+                   export->progress);
+    if (export->by && (result = field_choice_check(&by, export->trace, error)) < 0)
+        return result;
     return call_tree_node(tree, 0)->ns
                ? 0
                : FAIL(error, EINVAL, "no call in %s, as it is narrowed, has a duration", export->trace->name);

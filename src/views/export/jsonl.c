@@ -3,6 +3,7 @@
 #include "analysis/summary.h"
 #include "views/export/export.h"
 
+#include "read/call_values.h"
 #include "read/markers.h"
 #include "read/results.h"
 #include "views/escape.h"
@@ -121,7 +122,21 @@ static void add_mark(struct output *output, struct mark mark)
         add_text(output, "reason", span_of(reasons_text(mark.reasons).text));
 }
 
-static void add_call(const struct jsonl_view *view, const struct event *event)
+static void add_values(struct jsonl_view *view, const struct event *event)
+{
+    struct symbols *symbols = &view->trace->symbols;
+    struct call_values values = call_values_of(event);
+    call_visit_arguments(symbols, &values, add_field, view->output);
+    call_visit_result(symbols, &values, add_field, view->output);
+    if (!values.return_address || event->kind == EVENT_FUNCTION)
+        return;
+    struct location caller = symbols_locate_caller(symbols, event->task->image, values.return_address);
+    add_text(
+        view->output, "caller",
+        span_between(view->location, put_location_name(view->location, symbols, &caller, OPTION_SYM_OFFSET)));
+}
+
+static void add_call(struct jsonl_view *view, const struct event *event)
 {
     begin_object(view, event, event->flags & EVENT_NOT_A_CALL ? "continued" : "call",
                  excess_over(event_end(event), event->duration));
@@ -130,6 +145,8 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
     struct call_result result;
     if (results_read(&view->trace->symbols, event, &result))
         output_format(view->output, ",\"result\":\"0x%" PRIx64 "\"", result.bits);
+    if (UNLIKELY(event->flags & EVENT_HAS_VALUES))
+        add_values(view, event);
     if (event->flags & EVENT_END_INFERRED)
         view->output->end = stpcpy(output_line(view->output), ",\"end_inferred\":true");
     if (event->flags & EVENT_UNTIMED)
@@ -199,6 +216,8 @@ static void take(struct sink *sink, const struct event *event)
                  span_between(view->location, put_location_name(view->location, symbols, &caller, 0)));
         if (symbols->shows_lines)
             add_source(view->output, "caller_file", "caller_line", source_of_location(symbols, &caller));
+        if (event->flags & EVENT_HAS_VALUES)
+            add_values(view, event);
         if (event_arguments(event).length)
             add_text(view->output, "arguments", event_arguments(event));
         if (event_call_details(event).repeats)

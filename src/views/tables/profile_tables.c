@@ -78,7 +78,7 @@ void profile_tabulate(const struct profile *profile, struct table *table)
                                          [PROFILE_PER_THREAD] = "Function",
                                          [PROFILE_CALLERS] = "Caller",
                                          [PROFILE_CALLEES] = "Callee",
-[PROFILE_BY_VALUE] = "Function"};
+                                         [PROFILE_BY_VALUE] = "Function"};
     table_add_columns(table, &(struct column){"function", titles[profile->mode], COLUMN_TEXT}, 1);
     table_add_columns(table, figures, COUNT_OF(figures));
     table_add_columns(table, off_cpu_figures, profile->knows_off_cpu ? COUNT_OF(off_cpu_figures) : 0);
@@ -89,7 +89,8 @@ void profile_tabulate(const struct profile *profile, struct table *table)
     table_add_quality_columns(table);
     table_add_columns(table, figure_qualities, COUNT_OF(figure_qualities));
     table_add_columns(table, overhead_columns, profile->has_overhead ? COUNT_OF(overhead_columns) : 0);
-    table_add_columns(table, &(struct column){"value", "Value", COLUMN_LAST_TEXT}, profile->mode == PROFILE_BY_VALUE);
+    table_add_columns(table, &(struct column){"value", "Value", COLUMN_LAST_TEXT},
+                      profile->mode == PROFILE_BY_VALUE);
     for (size_t i = 0; i < profile->rows.count; i++)
         add_row(profile, &profile->rows.items[i], table);
 }

@@ -11,7 +11,7 @@
 #define TABLE_MAX_COLUMNS 32
 
 enum column_kind {
-    COLUMN_TEXT, /* safe to print */
+    COLUMN_TEXT,      /* safe to print */
     COLUMN_LAST_TEXT, /* a text that may be long, which people see even after the first column */
     COLUMN_COUNT,
     COLUMN_TIME,         /* in nanoseconds */

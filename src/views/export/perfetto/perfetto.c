@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "event/span/format.h"
+#include "read/call_values.h"
 #include "read/markers.h"
 #include "views/export/perfetto/annotations.h"
 #include "views/export/perfetto/span_lanes.h"
@@ -88,6 +89,23 @@ ALWAYS_INLINE void begin_call(const struct perfetto_view *view, struct packet_se
     view->writer.output->end = proto_end(packet, proto_end(slice, at));
 }
 
+static char *put_values(char *at, struct symbols *symbols, const struct event *event)
+{
+    struct annotations fields = {at, at + ANNOTATIONS_MAX_BYTES};
+    struct call_values values = call_values_of(event);
+    call_visit_arguments(symbols, &values, perfetto_annotate, &fields);
+    call_visit_result(symbols, &values, perfetto_annotate, &fields);
+    if (values.return_address && event->kind != EVENT_FUNCTION) {
+        char text[LOCATION_MAX_BYTES];
+        struct location caller = symbols_locate_caller(symbols, event->task->image, values.return_address);
+        perfetto_annotate(
+            &fields, &(struct field_value){"caller", FIELD_TEXT,
+                                           .text = span_between(text, put_location(text, symbols, &caller,
+                                                                                   OPTION_SYM_OFFSET))});
+    }
+    return fields.at;
+}
+
 ALWAYS_INLINE void end_call(struct perfetto_view *view, struct packet_sequence *sequence,
                             const struct event *event)
 {
@@ -95,6 +113,8 @@ ALWAYS_INLINE void end_call(struct perfetto_view *view, struct packet_sequence *
     char *packet = begin_timed_packet(&view->writer, sequence, export_ns(view->trace, event_end(event)), &at);
     char *slice = proto_begin(at, PACKET_EVENT);
     at = proto_number(slice, SLICE_TYPE, TYPE_END);
+    if (UNLIKELY(event->flags & EVENT_HAS_VALUES))
+        at = put_values(at, &view->trace->symbols, event);
     if (UNLIKELY(event->reasons))
         at = perfetto_put_mark(at, mark_of(FIGURE_TOTAL, event->reasons));
     else if (UNLIKELY(event->self_reasons & REASON_SWITCH))
@@ -122,6 +142,8 @@ static void add_instant(struct perfetto_view *view, struct packet_sequence *sequ
         perfetto_annotate(&fields, &(struct field_value){
                                        "caller", FIELD_TEXT,
                                        .text = span_between(text, put_location(text, symbols, &caller, 0))});
+        if (event->flags & EVENT_HAS_VALUES)
+            fields.at = put_values(fields.at, symbols, event);
         if (event_arguments(event).length)
             perfetto_annotate(&fields,
                               &(struct field_value){"arguments", FIELD_TEXT, .text = event_arguments(event)});
