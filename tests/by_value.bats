@@ -1,0 +1,92 @@
+#!/usr/bin/env bats
+# Calls' values in the profile's tables and in the exports.
+# shellcheck disable=SC2016
+
+load helpers
+
+keyed() {
+    compile gcc values/keyed.c keyed -g -fno-optimize-sibling-calls
+}
+
+# counts FIELD [FLAG]...: "FUNCTION:VALUE:CALLS" for each row, sorted.
+counts() {
+    read_through jq -r 'map("\(.function):\(.value):\(.calls)") | sort | join(" ")' -- profile --json --by "$@"
+}
+
+@test "--by gives a row for each value of an argument, of a result, or of a probe's field" {
+    keyed
+    ftrail record --args handle --probe 'f handle request->kind' ./keyed
+    equal "$(counts 'request->kind')" "handle:GET:27 handle:PUT:3"
+    equal "$(counts '$retval')" "handle:-2:1 handle:0:29"
+    equal "$(counts path)" 'handle:/:29 handle:/x\x1b,"y:1'
+    equal "$(counts kind --min-duration 250ms)" "handle:PUT:1"
+    ftrail profile --json --by kind | jq -e '.[0] | .value == "PUT" and .min_ns >= 2e6 and .max_ns >= 3e8'
+    matches "$(ftrail profile --by kind)" $'Function +Value\n[^\n]* handle +PUT\n'
+    run -1 ftrail profile --by knid
+    matches "$output" "no call in .* has the field 'knid'; the fields are request, id, path, kind, retval"
+}
+
+@test "--by finds a probe's call under a threshold, and leaves out the calls that its filter rejects" {
+    keyed
+    ftrail record --thresh 200ms -p function_graph --probe 'f handle id' --probe 'r handle $retval' ./keyed
+    equal "$(counts id) $(counts retval)" "handle:20:1 handle:-2:1"
+    ftrail record -p function_graph --probe 'f descend parity levels' -f 'levels == 3' ./keyed
+    equal "$(counts parity)" "descend:0:4 descend:1:4"
+}
+
+@test "--by counts a recursive call's time once in its row" {
+    keyed
+    for flags in --args=descend '--probe=f descend parity'; do
+        ftrail record -p function_graph "$flags" ./keyed
+        equal "$(counts parity)" "descend:0:64 descend:1:63"
+        whole=$(column descend 3 --raw)
+        # The calls of parity 1 that are in no other such call are the first callees of the last spine.
+        odd=$(ftrail export -F jsonl | jq -s 'map(select(.name == "descend")) |
+            [.[62, 94, 110, 118, 122, 124].duration_ns] | add')
+        ftrail profile --json --raw --by parity | jq -e --argjson whole "$whole" --argjson odd "$odd" \
+            '.[0].total_ns == $whole and (.[1].total_ns - $odd | fabs) <= 6'
+    done
+}
+
+@test "--by bounds its rows, and says what to record when there are no values" {
+    keyed
+    ftrail record --args tick ./keyed 50100
+    run -0 ftrail profile --by serial --sort calls -n 1
+    matches "$output" ' 100 .* tick +\(other values\).*only the first 50000 values'
+    ftrail record ./keyed
+    run -1 ftrail profile --by id
+    matches "$output" "record it with --args FUNCTION"
+    ftrail record --probe 'f handle id' ./keyed
+    run -1 ftrail profile --by id
+    matches "$output" "record it with -p function_graph"
+}
+
+@test "--slowest shows each call's values" {
+    keyed
+    ftrail record --args handle --probe 'f handle request->kind' ./keyed
+    matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=0x\w+ id=20 path="/x\\x1b,"y" kind=PUT retval=-2$'
+    matches "$(ftrail profile --json --slowest handle -n 1 --min-duration 100ms | jq -r '.[0].values')" 'id=20 .* kind=PUT'
+    lacks "$(ftrail profile --json --slowest descend)" values
+}
+
+@test "arguments and results reach every export" {
+    needs protoc
+    needs trace-cmd
+    keyed
+    ftrail record --args handle -O funcgraph-retaddr ./keyed
+    for narrowing in --function=handle --min-duration=250ms; do
+        ftrail export -F jsonl "$narrowing" | jq -se 'map(select(.field_id == 20)) | length == 1 and (.[0] |
+            .field_path == "/x\u001b,\"y" and .field_retval == -2 and (.caller | startswith("main+0x")))'
+    done
+    ftrail export -F perfetto
+    matches "$(protoc --decode_raw <trace.pftrace | xargs -d'\n' | tr -s ' ')" '10: "id" 4: 20 .*10: "path" 6: "/x'
+    ftrail export -F trace-cmd
+    matches "$(trace-cmd report)" 'id=20, path="/x\\x1b[^'$'\n'']*'$'\n''[^'$'\n'']*returns -2'
+    equal "$(ftrail export -F folded --by retval | grep -o '^main;handle.*]' | xargs -d'\n')" "main;handle [-2] main;handle [0]"
+    equal "$(ftrail export -F folded --by retval | grep -c descend)" 7
+    ftrail export -F flamegraph --by id
+    matches "$(<trace.svg)" 'data-name="handle \[20\]"'
+    run -2 ftrail export -F jsonl --by id
+    ftrail export -F trail
+    equal "$(counts retval export.trail)" "handle:-2:1 handle:0:29"
+}
