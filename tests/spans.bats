@@ -131,6 +131,14 @@ agrees_with_program() {
     matches "$output" 'has only spans'
 }
 
+@test "--slowest has the fields of both ends, and --by gives a row for each value" {
+    spans --span 'wait=submit(job->id) job->is_urgent..serve(job->id) seven=\7:u8' thread 8
+    matches "$(ftrail profile --slowest wait -n 8 2>/dev/null)" '[a-z]  +--from [0-9.]+ --to [0-9.]+  wait \[span\] +id=7 seven=7 is_urgent=0'
+    equal "$(ftrail profile --by is_urgent --csv 2>/dev/null | awk -F, 'NR > 1 { print $2 }' | sort | xargs)" "2 6"
+    spans --span "$BY_ID" leak 10
+    equal "$(ftrail profile --by note --csv 2>/dev/null | grep -c 'unmatched events')" 1
+}
+
 @test "the index gives the same spans as a plain pass" {
     needs_time
     export FTRAIL_CACHE=$PWD/cache

@@ -62,6 +62,7 @@ static void add_call(struct duration_pass *pass, const struct event *call, const
                                       .end = event_end(call),
                                       .function = call->function,
                                       .task = *call->task,
+                                      .first_tid = first_thread_of(pass->trace, event),
                                       .values = call_fields_text(&pass->fields, event)});
         if (pass->slowest->calls.count >= 2 * pass->wanted)
             keep_slowest(pass);

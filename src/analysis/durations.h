@@ -25,8 +25,9 @@ struct slow_call {
     uint64_t end;
     uint32_t function;
     struct task task;
-    struct mark mark; /* of the duration */
-    char *values;     /* such as `id=42 path="/x"`, and safe to print; NULL if it has none */
+    uint32_t first_tid; /* of the thread that began it, which for a span may be another */
+    struct mark mark;   /* of the duration */
+    char *values;       /* such as `id=42 path="/x"`, and safe to print; NULL if it has none */
 };
 
 static inline uint64_t slow_call_start(const struct slow_call *call)

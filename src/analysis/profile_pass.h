@@ -49,8 +49,10 @@ struct counted_time {
  * These add to a row that the caller has chosen. `call` is an EVENT_CALL, or an exit whose entry was not
  * seen. `nested` is the part of the former that the row has already.
  */
-void profile_pass_add_call(struct profile_pass *pass, uint32_t number, const struct event *call, struct counted_time nested);
-void profile_pass_add_span(struct profile_pass *pass, uint32_t number, const struct marker_payload *marker, const struct event *span);
+void profile_pass_add_call(struct profile_pass *pass, uint32_t number, const struct event *call,
+                           struct counted_time nested);
+void profile_pass_add_span(struct profile_pass *pass, uint32_t number, const struct marker_payload *marker,
+                           const struct event *span);
 
 /* Call it after each checkpoint, when all calls have had their exits. */
 void profile_pass_forget_stacks(struct profile_pass *pass);

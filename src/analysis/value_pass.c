@@ -35,6 +35,7 @@ struct value_pass {
     struct sink sink;
     struct profile_pass pass;
     struct field_choice choice; /* a key's number is its row */
+    struct id_map missed;       /* the names of spans that were not always timed */
     uint64_t serial;
     ARRAY(struct value_stack) stacks; /* by task index */
 };
@@ -128,20 +129,33 @@ static void take(struct sink *sink, const struct event *event)
     uint32_t row;
     call_fields_take(&pass->choice.fields, event);
     if (event->kind == EVENT_ENTRY) {
-        ARRAY_PUSH(ARRAY_AT(pass->stacks, event->task->index)->calls,
-                   (struct entered_call){event->function, event->time, ++pass->serial});
+        struct value_stack *stack = ARRAY_AT(pass->stacks, event->task->index);
+        ARRAY_PUSH(stack->calls, (struct entered_call){event->function, event->time, ++pass->serial});
     } else if (event->kind == EVENT_EXIT || event->kind == EVENT_CALL) {
         take_end(pass, event);
     } else if (event->kind == EVENT_FUNCTION) {
         if (find_row(pass, event, event->function, &row))
             pass->pass.profile->rows.items[row].calls++;
     } else if (marker_of(pass->pass.trace, event, &marker)) {
+        if (marker.kind == MARKER_MISSED_SPAN && !id_map_find(&pass->missed, marker.name))
+            id_map_add(&pass->missed, marker.name, 0);
         if (marker_span(&marker, event, pass->pass.from, &span) && find_row(pass, event, span.function, &row))
             profile_pass_add_span(&pass->pass, row, &marker, &span);
     } else {
         if (event->kind == EVENT_THREAD_END)
             forget_stack(ARRAY_AT(pass->stacks, event->task->index));
         pass->pass.sink.take(&pass->pass.sink, event);
+    }
+}
+
+/* A span that was not timed may have had any value. */
+static void mark_missed(const struct value_pass *pass)
+{
+    for (size_t i = 0; i < pass->pass.profile->rows.count; i++) {
+        struct profile_row *row = &pass->pass.profile->rows.items[i];
+        for (enum figure figure = 0; figure < FIGURE_COUNT && id_map_find(&pass->missed, row->function);
+             figure++)
+            row->reasons[figure] |= figure == FIGURE_SELF ? 0 : REASON_UNMATCHED;
     }
 }
 
@@ -154,10 +168,12 @@ int value_pass_run(struct profile *profile, struct narrowing *narrowing, const c
     profile_pass_init(&pass.pass, profile, narrowing_range(narrowing), NULL, NULL);
     profile->reasons = narrowing_replay(narrowing, &pass.sink, progress) & ~REASON_UNTIMED;
     profile->has_other_values = pass.choice.has_other_values;
+    mark_missed(&pass);
     int result = field_choice_check(&pass.choice, profile->trace, error);
     for (size_t i = 0; i < pass.stacks.capacity; i++)
         forget_stack(&pass.stacks.items[i]);
     free(pass.stacks.items);
+    id_map_deinit(&pass.missed);
     field_choice_deinit(&pass.choice);
     profile_pass_deinit(&pass.pass);
     return result;

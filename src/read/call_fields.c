@@ -3,6 +3,7 @@
  * the calls that are open, also works under a threshold, where a trace has no entries.
  */
 #include "read/call_fields.h"
+#include "event/span/format.h"
 
 #include "base/id_map.h"
 #include "base/text.h"
@@ -10,6 +11,7 @@
 #include "read/record_fields.h"
 
 #include <ctype.h>
+#include <string.h>
 
 /* How many records of one function wait on one stack. Only deep recursion, or a threshold, leaves many. */
 #define WAITING_LIMIT 2048
@@ -149,16 +151,17 @@ void call_fields_take(struct call_fields *fields, const struct event *event)
         forget_stack(&fields->stacks.items[event->task->index]);
 }
 
+static bool is_of_probe_itself(struct span name)
+{
+    return memmem(name.start, name.length, "__probe_", strlen("__probe_"));
+}
+
 static void visit_record(const struct event_format *format, struct event_record record, field_callback *visit,
                          void *context)
 {
-    for (size_t i = 0; i < format->head->field_count; i++) {
-        struct span name = span_of(format->strings + format->fields[i].name);
-        bool is_of_span = (format->head->flags & EVENT_IS_SPAN) &&
-                          (span_is(name, "duration_ns") || span_is(name, "start_pid"));
-        if (!is_of_span && !memmem(name.start, name.length, "__probe_", strlen("__probe_")))
+    for (size_t i = 0; i < format->head->field_count; i++)
+        if (!is_of_probe_itself(span_of(format->strings + format->fields[i].name)))
             record_visit_field(format, &format->fields[i], record, visit, context);
-    }
 }
 
 void call_fields_visit(const struct call_fields *fields, const struct event *event, field_callback *visit,
@@ -192,10 +195,35 @@ static void add_to_text(void *context, const struct field_value *field)
         string_format("%s%s%s=%s%s%s", before ? before : "", before ? " " : "", name, quote, value, quote);
 }
 
+static struct span bytes_of(struct event_record record, const struct catalog_field *field)
+{
+    return record_field(record, field->offset, field->size, field->shape == FTRAIL_SHAPE_DYNAMIC);
+}
+
+/* Leaves out the span's own fields, and each of the start's that only repeats the end's of that name. */
+static void add_span_to_text(const struct event_format *format, struct event_record record, char **text)
+{
+    for (size_t i = SPAN_RECORD_FIELDS; i < format->head->field_count; i++) {
+        const struct catalog_field *field = &format->fields[i];
+        struct span name = span_of(format->strings + field->name);
+        const struct catalog_field *twin =
+            span_starts_with(name, "start_") ? event_format_field(format, span_after(name, strlen("start_")))
+                                             : NULL;
+        if (!is_of_probe_itself(name) &&
+            !(twin && spans_equal(bytes_of(record, field), bytes_of(record, twin))))
+            record_visit_field(format, field, record, add_to_text, text);
+    }
+}
+
 char *call_fields_text(const struct call_fields *fields, const struct event *event)
 {
     char *text = NULL;
-    call_fields_visit(fields, event, add_to_text, &text);
+    const struct event_type *type =
+        event->kind == EVENT_RECORD ? symbols_event(fields->symbols, event->function) : NULL;
+    if (type && (type->format.head->flags & EVENT_IS_SPAN))
+        add_span_to_text(&type->format, event->record, &text);
+    else
+        call_fields_visit(fields, event, add_to_text, &text);
     return text;
 }
 

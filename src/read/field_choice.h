@@ -5,6 +5,8 @@
 #include "read/call_fields.h"
 #include "read/trace.h"
 
+#include <string.h>
+
 /* Further values of a function all count as OTHER_VALUES. */
 #define CHOSEN_VALUE_LIMIT 50000
 #define OTHER_VALUES "(other values)"

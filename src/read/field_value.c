@@ -5,6 +5,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <string.h>
 
 static char *real_text(double real)
 {

@@ -21,3 +21,6 @@ struct field_value { // NOLINT(clang-analyzer-optin.performance.Padding): initia
 };
 
 typedef void field_callback(void *context, const struct field_value *field);
+
+/* The value as text that is safe to print. The caller frees it. */
+char *field_value_text(const struct field_value *field);

@@ -60,3 +60,13 @@ bool marker_span(const struct marker_payload *marker, const struct event *event,
     }
     return true;
 }
+
+uint32_t first_thread_of(const struct trace *trace, const struct event *event)
+{
+    const struct event_type *type =
+        event->kind == EVENT_RECORD ? symbols_event(&trace->symbols, event->function) : NULL;
+    struct span_record record = {.start_tid = (int32_t)event->task->tid};
+    if (type && (type->format.head->flags & EVENT_IS_SPAN))
+        record_copy(event->record, &record, sizeof record);
+    return (uint32_t)record.start_tid;
+}

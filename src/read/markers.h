@@ -22,3 +22,6 @@ static inline bool marker_is_counter(const struct marker_payload *marker)
  */
 bool marker_span(const struct marker_payload *marker, const struct event *event, uint64_t from,
                  struct event *span);
+
+/* The tid of the thread that started a recorded span. For any other event, that of its own thread. */
+uint32_t first_thread_of(const struct trace *trace, const struct event *event);

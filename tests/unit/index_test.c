@@ -121,7 +121,7 @@ static void print_answer(struct trace *trace, struct narrowing *narrowing,
 {
     bool chosen[SIMULATED_FUNCTIONS + 1] = {0};
     chosen[1 + strtoul(question->functions + 1, NULL, 10)] = true;
-    struct export export = {trace, narrowing, output, NULL, ""};
+    struct export export = {.trace = trace, .narrowing = narrowing, .output = output};
     if (question->asking <= ASK_LONG_CALLS)
         text_report(trace, narrowing, DEFAULT_OPTIONS | OPTION_GRAPH_PROC | OPTION_GRAPH_ABSTIME, output,
                     NULL);

@@ -65,7 +65,10 @@ void slowest_calls_tabulate(const struct slowest_calls *slowest, struct table *t
         const struct slow_call *call = &slowest->calls.items[i];
         AUTO_FREE char *from = timestamp_text(trace, slow_call_start(call));
         AUTO_FREE char *to = timestamp_text(trace, call->end);
-        AUTO_FREE char *flags = string_format("--thread %u --from %s --to %s", call->task.tid, from, to);
+        /* What holds up a span between two threads may be on any. */
+        AUTO_FREE char *flags = call->first_tid == call->task.tid
+                                    ? string_format("--thread %u --from %s --to %s", call->task.tid, from, to)
+                                    : string_format("--from %s --to %s", from, to);
         table_add_located_text(table, symbols_label(&trace->symbols, call->function)->text,
                                (struct location){.function = call->function});
         table_add_figure(table, (int64_t)timeline_duration(&trace->timeline, call->duration), true,
