@@ -15,7 +15,7 @@ counts() {
 
 @test "--by gives a row for each value of an argument, of a result, or of a probe's field" {
     keyed
-    ftrail record --args handle --probe 'f handle request->kind' ./keyed
+    ftrail record -p function_graph --args handle --probe 'f handle request->kind' ./keyed
     equal "$(counts 'request->kind')" "handle:GET:27 handle:PUT:3"
     equal "$(counts '$retval')" "handle:-2:1 handle:0:29"
     equal "$(counts path)" 'handle:/:29 handle:/x\x1b,"y:1'
@@ -28,7 +28,7 @@ counts() {
 
 @test "--by finds a probe's call under a threshold, and leaves out the calls that its filter rejects" {
     keyed
-    ftrail record --thresh 200ms -p function_graph --probe 'f handle id' --probe 'r handle $retval' ./keyed
+    ftrail record --thresh 200ms -p function_graph --probe 'f handle id' --probe 'r handle retval=$retval' ./keyed
     equal "$(counts id) $(counts retval)" "handle:20:1 handle:-2:1"
     ftrail record -p function_graph --probe 'f descend parity levels' -f 'levels == 3' ./keyed
     equal "$(counts parity)" "descend:0:4 descend:1:4"
@@ -42,7 +42,7 @@ counts() {
         whole=$(column descend 3 --raw)
         # The calls of parity 1 that are in no other such call are the first callees of the last spine.
         odd=$(ftrail export -F jsonl | jq -s 'map(select(.name == "descend")) |
-            [.[62, 94, 110, 118, 122, 124].duration_ns] | add')
+            [.[62, 93, 108, 115, 118, 119].duration_ns] | add')
         ftrail profile --json --raw --by parity | jq -e --argjson whole "$whole" --argjson odd "$odd" \
             '.[0].total_ns == $whole and (.[1].total_ns - $odd | fabs) <= 6'
     done
@@ -63,7 +63,7 @@ counts() {
 
 @test "--slowest shows each call's values" {
     keyed
-    ftrail record --args handle --probe 'f handle request->kind' ./keyed
+    ftrail record -p function_graph --args handle --probe 'f handle request->kind' ./keyed
     matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=0x\w+ id=20 path="/x\\x1b,"y" kind=PUT retval=-2$'
     matches "$(ftrail profile --json --slowest handle -n 1 --min-duration 100ms | jq -r '.[0].values')" 'id=20 .* kind=PUT'
     lacks "$(ftrail profile --json --slowest descend)" values

@@ -139,7 +139,7 @@ served() {
             [[ -e $file && ($link != *'#'* ||
                 $(sed -n 's/^#\+ //p' "$file" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-' | xargs printf ' %s ') == *" ${link#*#} "*) ]] ||
                 broken+=" ${page##*/}:$link"
-        done < <(grep -oP '\]\(\K(?!https?:)[^) ]+' "$page")
+        done < <(sed '/^```/,/^```/d' "$page" | grep -oP '\]\(\K(?!https?:)[^) ]+')
     done
     equal "$broken" ""
 }
