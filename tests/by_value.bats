@@ -23,7 +23,7 @@ counts() {
     ftrail profile --json --by kind | jq -e '.[0] | .value == "PUT" and .min_ns >= 2e6 and .max_ns >= 3e8'
     matches "$(ftrail profile --by kind)" $'Function +Value\n[^\n]* handle +PUT\n'
     run -1 ftrail profile --by knid
-    matches "$output" "no call in .* has the field 'knid'; the fields are request, id, path, kind, retval"
+    matches "$output" "no call in .* has the field 'knid'; the fields are request, id, path, may_be_stale, kind, retval"
 }
 
 @test "--by finds a probe's call under a threshold, and leaves out the calls that its filter rejects" {
@@ -64,7 +64,7 @@ counts() {
 @test "--slowest shows each call's values" {
     keyed
     ftrail record -p function_graph --args handle --probe 'f handle request->kind' ./keyed
-    matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=0x\w+ id=20 path="/x\\x1b,"y" kind=PUT retval=-2$'
+    matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=\w+ id=20 path="/x\\x1b,"y" may_be_stale=path kind=PUT retval=-2$'
     matches "$(ftrail profile --json --slowest handle -n 1 --min-duration 100ms | jq -r '.[0].values')" 'id=20 .* kind=PUT'
     lacks "$(ftrail profile --json --slowest descend)" values
 }
