@@ -66,7 +66,7 @@ counts() {
     ftrail record -p function_graph --args handle --probe 'f handle request->kind' ./keyed
     matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=\w+ id=20 path="/x\\x1b,"y" may_be_stale=path kind=PUT retval=-2$'
     matches "$(ftrail profile --json --slowest handle -n 1 --min-duration 100ms | jq -r '.[0].values')" 'id=20 .* kind=PUT'
-    lacks "$(ftrail profile --json --slowest descend)" values
+    lacks values ftrail profile --json --slowest descend
 }
 
 @test "arguments and results reach every export" {
