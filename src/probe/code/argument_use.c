@@ -43,7 +43,7 @@ static void follow_path(struct argument_search *search, const struct machine_cod
 unsigned argument_registers_read(const struct machine_code *code, uint64_t address)
 {
     static const uint8_t numbers[ARGUMENT_REGISTER_COUNT] = {ARGUMENT_REGISTERS};
-    struct argument_search search = {.paths = {{address}}, .count = 1};
+    struct argument_search search = {.paths = {{.address = address}}, .count = 1};
     for (size_t i = 0; i < ARGUMENT_REGISTER_COUNT; i++)
         search.paths->unwritten |= REGISTER_BIT(numbers[i]);
     for (size_t i = 0; i < search.count; i++)
