@@ -1,4 +1,6 @@
 /* Calls whose durations depend on their arguments. */
+#include "program.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,7 +14,7 @@ struct request {
     enum kind kind;
 };
 
-__attribute__((noipa)) int handle(const struct request *request, int id, const char *path)
+TRACED int handle(const struct request *request, int id, const char *path)
 {
     if (request->kind == PUT)
         usleep(id == 20 ? 300000 : 2000);
@@ -20,12 +22,12 @@ __attribute__((noipa)) int handle(const struct request *request, int id, const c
 }
 
 /* Every call but the outermost is nested in others of both parities. */
-__attribute__((noipa)) int descend(int parity, int levels) // NOLINT(misc-no-recursion)
+TRACED int descend(int parity, int levels) // NOLINT(misc-no-recursion)
 {
     return levels ? descend(!parity, levels - 1) + descend(parity, levels - 1) : 1;
 }
 
-__attribute__((noipa)) int tick(int serial)
+TRACED int tick(int serial)
 {
     return serial & 1;
 }
