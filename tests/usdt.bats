@@ -320,3 +320,41 @@ text: (tiny) name=\"teapot\" again=\"teapot\" first='t'"
         "$PYTHON" -ISc 'exec("def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)"); fib(15)' 2>said
     matches "$(<said)" $'\n\\{ funcname: fib +} hitcount: +1973\n.*ftrail: 1 histogram, 0 records lost'
 }
+
+# start_python SCRIPT [COMMAND]...: its pid is $python.
+start_python() {
+    mkfifo orders
+    "${@:2}" "$PYTHON" -IS "$ROOT/tests/usdt/$1" serve <orders >answers 3>&- &
+    python=$!
+    started+=("$python")
+    exec {orders}>orders
+}
+
+@test "switching function__entry on while Python specialises an instruction leaves that instruction right" {
+    needs_python
+    needs_ptrace
+    local way
+    for way in run attach; do
+        mkdir "$way" && cd "$way"
+        if [[ $way == run ]]; then start_python specialises.py ftrail run; else start_python specialises.py; fi
+        wait_until grep -q specialising answers
+        if [[ $way == run ]]; then ftrail set set_event function__entry; else ftrail attach "$python"; fi
+        echo >&"$orders"
+        wait "$python"
+        equal "$(<answers)" $'specialising\n299'
+        matches "$(taken)" '^function__entry: .*funcname="afterwards"'
+    done
+}
+
+@test "switching Python's functions on while the interpreter is idle records its very next call" {
+    needs_python
+    start_python calls.py ftrail run
+    wait_until grep -q ready answers
+    wait_until grep -q '^0 ' "/proc/$python/syscall"
+    ftrail set set_event function__entry
+    echo >&"$orders"
+    wait_until grep -q served answers
+    equal "$(taken | grep -oP 'funcname="\K\w+' | xargs)" "outer inner inner waits"
+    exec {orders}>&-
+    wait "$python"
+}

@@ -109,6 +109,7 @@ runtime_sources += files(
   'usdt/fire.c',
   'usdt/operands.c',
   'usdt/python_calls.c',
+  'usdt/python_gil.c',
   'usdt/sites.c',
   'values/plans.c',
   'values/record.c',

@@ -3,7 +3,7 @@
  * heap. A thread that holds it may take it again.
  *
  * A thread that needs several locks takes them in this order. No hook takes any of them, except as
- * runtime/usdt/python_calls.h says.
+ * runtime/usdt/python_calls.h and cpython.h say.
  *
  *   1. `trail_state.attach_server`, which lets one attach be served at a time
  *   2. `trail_state.control.stopper`, which is held while the control thread is stopped

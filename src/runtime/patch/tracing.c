@@ -212,6 +212,8 @@ static void find_usdt(struct traced_module *module, struct patch_target *target,
 {
     if (!module->usdt)
         module->usdt = usdt_module_create(target->loaded, target->path, target->file);
+    if (module->usdt)
+        module->usdt->may_be_running |= time != PATCH_AT_ONCE;
     if (module->usdt && (usdt_module_choose(module->usdt, target->loaded) || runtime.changeable) &&
         module->usdt->site_count)
         target->usdt = module->usdt;

@@ -1,14 +1,18 @@
 #include "runtime/usdt/cpython.h"
 
+#include "arch/vectors.h"
 #include "elf/frame_rules.h"
 #include "elf/usdt/guard.h"
 #include "elf/usdt/symbols.h"
+#include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/trail/publish.h"
 #include "runtime/usdt/python_calls.h"
+#include "runtime/usdt/python_gil.h"
 #include "runtime/usdt/sites.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define INTERPRETER_FUNCTION "_PyEval_EvalFrameDefault"
@@ -67,7 +71,7 @@ static void give_role(struct usdt_module *module, const struct elf_file *file, c
         return;
     bool is_in_helper = is_helper(&tables, rules.function_start, interpreter);
     site->python = (struct python_site){
-        role, .frame_register = is_in_helper ? rules.row.address.number : DWARF_STACK_POINTER,
+        module, role, .frame_register = is_in_helper ? rules.row.address.number : DWARF_STACK_POINTER,
         .frame_offset = is_in_helper ? rules.row.address.value : 0};
     if (is_in_helper)
         module->python.helpers[role == PYTHON_RETURN] = rules.function_start;
@@ -77,15 +81,17 @@ static const char *find_guard(struct usdt_module *module, const struct elf_file 
                               const Elf64_Sym *interpreter)
 {
     struct cpython *python = &module->python;
-    if (version_of(file) < VERSION_3_11_2)
-        return "Python 3.11.0 and 3.11.1 reach it only in a mode that can crash them; use a later release";
     FOR_EACH_USDT_SITE (site, module)
         python->line = is_probe(site, "line") && site->semaphore ? site : python->line;
+    Elf64_Sym variables;
+    if (find_symbol(file, "_PyRuntime", &variables) && variables.st_size >= python_runtime_bytes())
+        python->variables = (struct python_runtime *)(module->bias + variables.st_value);
+    if (version_of(file) < VERSION_3_11_2)
+        return "Python 3.11.0 and 3.11.1 reach it only in a mode that can crash them; use a later release";
     uint64_t address;
     if (!python->line || !usdt_find_guard(file, interpreter, python->line->address - module->bias, &address))
         return "Python 3.11 reaches it only while sdt_python:line is on, which ftrail cannot arrange safely "
-               "in this "
-               "build";
+               "in this build";
     struct cursor code = elf_bytes_at(file, address, PF_X);
     memcpy(python->linked_guard, code.at, arch_read_usdt_guard(code, address).bytes);
     python->guard = (uint8_t *)(module->bias + address);
@@ -112,6 +118,18 @@ void cpython_examine(struct usdt_module *module, const struct elf_file *file)
         module->python.obstacle = find_guard(module, file, &interpreter);
 }
 
+/* Whether a wanted site needs the semaphore of `line`, which only a return may then be able to raise. */
+static bool may_await_return(const struct usdt_module *module)
+{
+    const struct usdt_site *line = module->python.line;
+    if (!line || !module->may_be_running || line->semaphore_owner->holds_semaphore)
+        return false;
+    for (const struct usdt_site *site = module->sites; site < module->sites + module->site_count; site++)
+        if (site->is_wanted && (site->python.role == PYTHON_ENTRY || site->semaphore == line->semaphore))
+            return true;
+    return false;
+}
+
 bool cpython_choose(struct usdt_module *module)
 {
     struct cpython *python = &module->python;
@@ -124,6 +142,11 @@ bool cpython_choose(struct usdt_module *module)
     FOR_EACH_USDT_SITE (site, module) {
         STORE_RELEASE(site->python.is_graphed, python->is_graphed && site->python.role);
         site->is_wanted |= site->python.is_graphed;
+    }
+    bool needs_returns = may_await_return(module);
+    FOR_EACH_USDT_SITE (site, module) {
+        site->python.is_borrowed = needs_returns && site->python.role == PYTHON_RETURN && !site->is_wanted;
+        site->is_wanted |= site->python.is_borrowed;
     }
     return python->is_graphed;
 }
@@ -143,7 +166,7 @@ static void switch_guard(struct cpython *python, bool shuts)
         python->is_guard_shut = shuts;
 }
 
-void cpython_before_semaphores(struct usdt_module *module)
+static void need_line_for_entries(struct usdt_module *module)
 {
     struct cpython *python = &module->python;
     bool needs_entries = false;
@@ -159,9 +182,70 @@ void cpython_before_semaphores(struct usdt_module *module)
                      python->obstacle ? python->obstacle : "its code cannot be changed");
 }
 
+/* Returns false if some thread may be within an instruction. */
+static bool try_to_raise_line(struct usdt_module *module)
+{
+    struct cpython *python = &module->python;
+    bool must_bar = module->may_be_running && !python->is_at_return;
+    if (must_bar && !(python->variables && python_gil_try_bar(python->variables)))
+        return false;
+    usdt_hold_semaphore(python->line->semaphore_owner, true);
+    if (must_bar)
+        python_gil_unbar(python->variables);
+    return true;
+}
+
+void cpython_before_semaphores(struct usdt_module *module)
+{
+    struct cpython *python = &module->python;
+    need_line_for_entries(module);
+    if (!python->line)
+        return;
+    struct usdt_site *owner = python->line->semaphore_owner;
+    STORE(python->awaits_return,
+          owner->needs_semaphore && !owner->holds_semaphore && !try_to_raise_line(module));
+    owner->needs_semaphore &= !python->awaits_return;
+    bool can_return = false;
+    FOR_EACH_USDT_SITE (site, module) {
+        can_return |= site->is_hooked && site->python.role == PYTHON_RETURN;
+        if (site->python.is_borrowed && !python->awaits_return)
+            site->is_wanted = site->is_hooked = site->semaphore_owner->needs_semaphore = false;
+    }
+    if (python->awaits_return && !can_return)
+        publish_note(
+            "sdt_python:function__entry and line are not recorded in %s until the next 'ftrail attach' "
+            "on the process, since the interpreter was busy",
+            module->name);
+}
+
 void cpython_after_semaphores(struct usdt_module *module)
 {
     const struct usdt_site *line = module->python.line;
-    if (line && (line->is_hooked || !line->semaphore_owner->holds_semaphore))
+    if (line &&
+        (line->is_hooked || !(line->semaphore_owner->holds_semaphore || module->python.awaits_return)))
         switch_guard(&module->python, false);
+}
+
+static void settle_at_return(void *context)
+{
+    struct usdt_module *module = context;
+    module->python.is_at_return = true;
+    usdt_module_settle(module);
+    module->python.is_at_return = false;
+}
+
+static bool raise_under_lock(struct usdt_module *module)
+{
+    int saved_errno = errno;
+    runtime_lock();
+    bool has_run = module->python.awaits_return && runtime_call_on_stack(settle_at_return, module) == 0;
+    runtime_unlock();
+    errno = saved_errno;
+    return has_run;
+}
+
+void cpython_raise_at_return(struct usdt_module *module)
+{
+    if (!LOAD(runtime.confined))
+        KEEPING_VECTORS(raise_under_lock(module));
 }

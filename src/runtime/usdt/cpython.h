@@ -6,6 +6,11 @@
  * semaphore of the probe `line` is raised. So that one is held too. The code of `line` itself looks up a line
  * number for each instruction, in a table that it may have freed. It is passed over, unless the user wants
  * `line`.
+ *
+ * That semaphore must not rise while a thread specialises an instruction. The thread would run the
+ * instruction again by the slow dispatch, which forgets an EXTENDED_ARG before it, and so would use the wrong
+ * name or constant. So in a running process it is raised only while no thread has the global interpreter
+ * lock, or else by the thread that has it, at its next function__return.
  */
 #pragma once
 
@@ -14,6 +19,7 @@
 
 #include <link.h>
 
+struct python_runtime;
 struct usdt_module;
 struct usdt_site;
 
@@ -36,17 +42,22 @@ struct cpython {
     uint8_t *guard; /* that of `line` */
     uint8_t linked_guard[USDT_GUARD_MAX_BYTES];
     bool is_guard_shut;
+    struct python_runtime *variables; /* NULL if they were not found */
+    bool is_at_return;                /* the calling thread is in the hook of function__return */
+    bool awaits_return;               /* hooks test this without the lock, and again under it */
 };
 
 /* A quick test, for a module that may have no USDT notes. */
 bool cpython_is_in(const struct dl_phdr_info *loaded, const char *path, const struct elf_file *file);
 /* For a module that holds CPython, once it has its sites. */
 void cpython_examine(struct usdt_module *module, const struct elf_file *file);
-/* Adds the sites that the option `python` wants. Returns whether there are any. */
+/* Adds the sites that the option `python` or the semaphore of `line` needs. Returns whether there are any. */
 bool cpython_choose(struct usdt_module *module);
-/* Call this before the semaphores are changed, and the next one after. It may add a need for one. */
+/* Call this before the semaphores are changed, and the next one after. It raises that of `line` itself. */
 void cpython_before_semaphores(struct usdt_module *module);
 void cpython_after_semaphores(struct usdt_module *module);
+/* For the hook of function__return, while `awaits_return` is set. It takes the runtime's lock. */
+void cpython_raise_at_return(struct usdt_module *module);
 
 /* Whether the function at this linked address only serves the probes, so that the graph should hide its
  * calls. */

@@ -74,6 +74,8 @@ static void fire_site(struct thread *thread, const struct usdt_site *site, const
         write_events(thread, site, registers);
     if (role == PYTHON_RETURN)
         python_call_return(thread, &call);
+    if (site->python.role == PYTHON_RETURN && UNLIKELY(LOAD(site->python.module->python.awaits_return)))
+        cpython_raise_at_return(site->python.module);
 }
 
 static void fire(void *context)

@@ -150,7 +150,7 @@ bool usdt_module_choose(struct usdt_module *module, const struct dl_phdr_info *l
 
 /* Other tools count in the same word, and so may the kernel. One that has reset it must not find it negative.
  */
-static void hold_semaphore(struct usdt_site *owner, bool holds)
+void usdt_hold_semaphore(struct usdt_site *owner, bool holds)
 {
     if (holds == owner->holds_semaphore)
         return;
@@ -168,8 +168,9 @@ static void explain(const struct usdt_module *module, const struct usdt_site *si
     if (!site->is_hooked)
         publish_note(
             "%s:%s is not recorded at %s+0x%lx: %s", format->system, format->name, module->name, address,
-            site->obstacle ? site->obstacle
-                           : "only a stop can give it a jump now; run 'ftrail attach' on the process");
+            site->obstacle
+                ? site->obstacle
+                : "its jump takes a stop, so it has none until the next 'ftrail attach' on the process");
     else if (site->complaint)
         publish_note("an argument of %s:%s at %s+0x%lx is recorded as (fault): %s", format->system,
                      format->name, module->name, address, site->complaint);
@@ -180,14 +181,15 @@ void usdt_module_settle(struct usdt_module *module)
     FOR_EACH_USDT_SITE (site, module) {
         site->needs_semaphore = false;
         site->semaphore_owner->needs_semaphore |= site->is_hooked;
-        if (site->is_wanted)
+        if (site->is_wanted && !site->python.is_borrowed)
             explain(module, site);
     }
     cpython_before_semaphores(module);
     FOR_EACH_USDT_SITE (site, module)
         if (site->semaphore)
-            hold_semaphore(site, site->needs_semaphore);
+            usdt_hold_semaphore(site, site->needs_semaphore);
     cpython_after_semaphores(module);
+    module->may_be_running = true;
 }
 
 void usdt_module_give_up(struct usdt_module *module)

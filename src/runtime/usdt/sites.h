@@ -13,15 +13,18 @@
 
 /* For CPython's probes of calls. */
 struct python_site {
-    uint8_t role;    /* enum python_role */
-    bool is_graphed; /* its release in cpython_choose() pairs with the acquire in fire_site() */
+    struct usdt_module *module;
+    uint8_t role;     /* enum python_role */
+    bool is_borrowed; /* it is wanted only until the semaphore of `line` has been raised */
+    bool is_graphed;  /* its release in cpython_choose() pairs with the acquire in fire_site() */
     /* The stack pointer of the interpreter's C function is this general register plus the offset. */
     uint8_t frame_register;
     int32_t frame_offset;
 };
 
 struct usdt_site {
-    /* Hooks read these without a lock. Only `has_points` and `python.is_graphed` change. */
+    /* Hooks read these without a lock. Of what they read, only `has_points` and `python.is_graphed` change.
+     */
     uintptr_t address;
     struct ftrail_site writer; /* its `event` is NULL if the trail had no room for that */
     /* Those of its event. The first `argument_count` give the arguments themselves. */
@@ -48,6 +51,7 @@ struct usdt_module {
     size_t size;
     uintptr_t bias;
     char name[MODULE_NAME_BYTES];
+    bool may_be_running; /* false while it is being loaded */
     struct cpython python;
     size_t site_count;
     struct usdt_site sites[]; /* in order of address */
@@ -67,5 +71,7 @@ bool usdt_module_choose(struct usdt_module *module, const struct dl_phdr_info *l
 /* Holds the semaphores of the hooked sites and no others, and tells the user of wanted sites that are not
  * hooked. */
 void usdt_module_settle(struct usdt_module *module);
+/* `owner` is some site's `semaphore_owner`. */
+void usdt_hold_semaphore(struct usdt_site *owner, bool holds);
 /* For leaving a trail: no site is wanted any more, and no semaphore held. Does nothing with NULL. */
 void usdt_module_give_up(struct usdt_module *module);
