@@ -229,6 +229,25 @@ text: (tiny) name=\"teapot\" again=\"teapot\" first='t'"
     equal "$(taken)" ""
 }
 
+@test "a library's site has its jump only while it is on, and a write says if that takes an attach" {
+    needs_ptrace
+    start_puppet ftrail run
+    rm plugin.so
+    SITES='' compile gcc usdt/puppet.c plugin.so -DPLUGIN -DNEEDS_STOP -shared -fPIC
+    matches "$(ftrail list --sites plugin.so)" "at start or attach$"
+    tell open "order=0 close=0 work=0"
+    code_is_as_linked "$puppet" plugin.so
+    run -1 ftrail set set_event sdt_plugin
+    matches "$output" "process $puppet misses a USDT probe until 'ftrail attach'"
+    tell fire "order=0 close=0 work=0"
+    ftrail attach "$puppet"
+    tell fire "order=0 close=0 work=1"
+    equal "$(taken)" "work: arg1=2"
+    ftrail set set_event
+    tell fire "order=0 close=0 work=0"
+    code_is_as_linked "$puppet" plugin.so
+}
+
 @test "attaching raises the semaphores, and detaching leaves no trace" {
     needs_ptrace
     start_puppet

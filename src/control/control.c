@@ -186,6 +186,7 @@ static void report_lagging_process(void *context, uint32_t pid, enum lag lag)
         [LAG_NO_RINGS] = "cannot map the rings, and drops its records; choose a smaller buffer_size_kb",
         [LAG_NO_MEMORY] = "has no memory for the change, and tries again at the next; raise its limits",
         [LAG_NO_PATCHES] = "cannot make its code writable, and keeps the functions that it had",
+        [LAG_NEEDS_STOP] = "misses a USDT probe until 'ftrail attach' has stopped it to write the jump",
     };
     struct control *control = context;
     struct error error;

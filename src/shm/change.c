@@ -134,6 +134,8 @@ static enum lag lag_of(const struct registered_process *registered, bool is_behi
         return LAG_NO_RINGS;
     case APPLY_NO_PATCHES:
         return LAG_NO_PATCHES;
+    case APPLY_NEEDS_STOP:
+        return LAG_NEEDS_STOP;
     default:
         return LAG_NO_MEMORY;
     }

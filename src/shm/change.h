@@ -39,6 +39,7 @@ enum lag {
     LAG_NO_RINGS,
     LAG_NO_MEMORY,
     LAG_NO_PATCHES,
+    LAG_NEEDS_STOP,
 };
 
 typedef void straggler_callback(void *context, uint32_t pid, enum lag lag);

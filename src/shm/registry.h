@@ -17,6 +17,7 @@ enum apply_status {
     APPLY_NO_RINGS,
     APPLY_NO_MEMORY,
     APPLY_NO_PATCHES, /* its code cannot be made writable */
+    APPLY_NEEDS_STOP, /* to give a USDT site its jump */
 };
 
 struct registered_process {

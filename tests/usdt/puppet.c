@@ -18,10 +18,21 @@
 
 SEMAPHORE(plugin_work);
 
+/* One instruction with room for a jump, which can be written while threads run, or several, which need a
+ * stop. */
+#ifdef NEEDS_STOP
+#define BESIDE_SITE ".rept 4; xor %%r11d, %%r11d; .endr"
+#else
+#define BESIDE_SITE "mov $1, %%r11d"
+#endif
+
 int plugin_work(int number)
 {
-    if (number && plugin_work_semaphore)
+    if (number && plugin_work_semaphore) {
+        __asm__ volatile(".p2align 4");
         STAP_PROBE1(plugin, work, number);
+        __asm__ volatile(BESIDE_SITE ::: "r11", "cc");
+    }
     return plugin_work_semaphore;
 }
 

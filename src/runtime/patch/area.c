@@ -240,8 +240,9 @@ static void fill(struct area_builder *builder)
 {
     const struct area_plan *plan = builder->plan;
     struct patch_area *area = builder->area;
-    area->usdt = (struct usdt_places){(struct usdt_place *)(area->sites + plan->site_count),
-                                      .count = plan->usdt.count};
+    area->usdt =
+        (struct usdt_places){(struct usdt_place *)(area->sites + plan->site_count), .count = plan->usdt.count,
+                             .is_among_jumps = plan->target->traces_relocated};
     for (size_t i = 0; i < plan->usdt.count; i++)
         area->usdt.items[i] =
             (struct usdt_place){plan->usdt.items[i].slot, .linked = plan->usdt.items[i].linked};

@@ -79,14 +79,14 @@ struct usdt_places usdt_places_within(const struct usdt_places *places, uint64_t
 }
 
 /*
- * In a trail whose settings can change, a window that could not get its jump under running threads has one
- * while it is off. But a fault would then have the wrong address in a program of which nobody has asked
- * anything.
+ * A site that is off has no jump, so its code is as it was built. The exception is a module in which every
+ * function keeps a jump for a later change of the settings. There, so does a window that could not get one
+ * under running threads, unless a fault would then have the wrong address.
  */
-static bool stays_ready(const struct usdt_place *place)
+static bool stays_ready(const struct usdt_places *places, const struct usdt_place *place)
 {
     const struct window *window = place->window;
-    return runtime.changeable &&
+    return runtime.changeable && places->is_among_jumps &&
            !(window->is_one_instruction && arch_can_rewrite((uintptr_t)window->patch)) &&
            (!place->linked.may_fault || window->is_planted);
 }
@@ -100,7 +100,7 @@ void usdt_places_choose(struct usdt_places *places, bool wants_none)
         if (!place->window)
             continue;
         place->is_wanted = !wants_none && any_is_wanted(&place->slot);
-        place->window->is_for_usdt |= place->is_wanted || (!wants_none && stays_ready(place));
+        place->window->is_for_usdt |= place->is_wanted || (!wants_none && stays_ready(places, place));
     }
 }
 

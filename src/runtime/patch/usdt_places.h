@@ -23,6 +23,7 @@ struct usdt_places {
     struct usdt_place *items;
     size_t count;
     size_t capacity;
+    bool is_among_jumps; /* all of the module's functions are relocated, for the tracers */
 };
 
 #define FOR_EACH_USDT_PLACE(place, places)                                                                   \

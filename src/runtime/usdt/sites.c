@@ -6,6 +6,7 @@
 #include "event/usdt/events.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"
+#include "runtime/trail/apply.h"
 #include "runtime/trail/publish.h"
 #include "runtime/usdt/operands.h"
 #include "runtime/usdt/python_calls.h"
@@ -165,6 +166,8 @@ static void explain(const struct usdt_module *module, const struct usdt_site *si
 {
     const struct event_format *format = &((const struct runtime_event *)site->writer.event)->format;
     unsigned long address = site->address - module->bias;
+    if (!site->is_hooked && !site->obstacle)
+        apply_note_failure(APPLY_NEEDS_STOP);
     if (!site->is_hooked)
         publish_note(
             "%s:%s is not recorded at %s+0x%lx: %s", format->system, format->name, module->name, address,
