@@ -60,6 +60,15 @@ needs_python() {
     [[ $(ftrail list "$PYTHON" 2>&1) == *function__entry* ]] || skip "$PYTHON has no probes of its functions"
 }
 
+# start_python SCRIPT [COMMAND]...: its pid is $python.
+start_python() {
+    mkfifo orders
+    "${@:2}" "$PYTHON" -IS "$ROOT/tests/usdt/$1" serve <orders >answers 3>&- &
+    python=$!
+    started+=("$python")
+    exec {orders}>orders
+}
+
 # The calls of tests/usdt/calls.py, as a graph of those alone.
 python_graph() {
     calls "$@" 2>/dev/null | awk '
@@ -299,11 +308,8 @@ text: (tiny) name=\"teapot\" again=\"teapot\" first='t'"
 @test "an attach in the middle of Python's calls records the later ones, and a detach restores the interpreter" {
     needs_python
     needs_ptrace
-    mkfifo orders
-    "$PYTHON" -IS "$ROOT/tests/usdt/calls.py" serve <orders >answers 3>&- &
-    local pid=$!
-    started+=("$pid")
-    exec {orders}>orders
+    start_python calls.py
+    local pid=$python
     wait_until grep -q ready answers
     ftrail attach -p function_graph --python -l ':mod:calls.py' "$pid"
     echo >&"$orders"
@@ -338,15 +344,6 @@ text: (tiny) name=\"teapot\" again=\"teapot\" first='t'"
     ftrail record -e '!function__entry' -R 'hist:keys=funcname if funcname == "fib"' \
         "$PYTHON" -ISc 'exec("def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)"); fib(15)' 2>said
     matches "$(<said)" $'\n\\{ funcname: fib +} hitcount: +1973\n.*ftrail: 1 histogram, 0 records lost'
-}
-
-# start_python SCRIPT [COMMAND]...: its pid is $python.
-start_python() {
-    mkfifo orders
-    "${@:2}" "$PYTHON" -IS "$ROOT/tests/usdt/$1" serve <orders >answers 3>&- &
-    python=$!
-    started+=("$python")
-    exec {orders}>orders
 }
 
 @test "switching function__entry on while Python specialises an instruction leaves that instruction right" {
