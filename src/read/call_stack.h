@@ -1,4 +1,4 @@
-/* What calls.c and coroutines.c share: passing time to a stack's open calls, and ending them. */
+/* What calls.c, runs.c and coroutines.c share: passing time to a stack's open calls, and ending them. */
 #pragma once
 
 #include "read/calls.h"

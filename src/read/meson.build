@@ -49,6 +49,7 @@ tool_sources += files(
   'record_fields.c',
   'replay.c',
   'results.c',
+  'runs.c',
   'shared_code.c',
   'short_labels.c',
   'signatures.c',

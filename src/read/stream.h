@@ -24,6 +24,15 @@ struct raw_record {
     bool has_values; /* so do the stream's `values` */
 };
 
+/*
+ * Whether the record is of a call whose end was noticed only afterwards. Such a call ended at some time since
+ * the thread's last record.
+ */
+static inline bool is_late_end(const struct raw_record *record)
+{
+    return record->type == WIDE_INFERRED || record->type == WIDE_ABANDONED;
+}
+
 struct stream {
     struct raw_record head;
     struct column_decoder columns;

@@ -148,7 +148,7 @@ static enum joint joint_of(const struct track *track, const struct series *serie
     return series->depth == track->depth && (series->flags & SERIES_PASSES_TIME) ? JOINT_SMOOTH : JOINT_TIGHT;
 }
 
-/* As start_run() in calls.c, this believes a sync record's depth only after a gap. */
+/* As runs_start(), this believes a sync record's depth only after a gap. */
 static void follow(struct track *track, struct placed_series *placed)
 {
     const struct series *series = &placed->series;
