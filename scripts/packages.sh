@@ -14,7 +14,7 @@ declare -A apt_needs=(
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
             cmake zsh man-db elfutils python3 sqlite3 redis-tools curl iproute2 rustc
-            musl-tools luajit mono-runtime mono-mcs gcc-multilib golang-go xz-utils debuginfod dwz systemtap-sdt-dev"
+            musl-tools luajit mono-runtime mono-mcs gcc-multilib golang-go xz-utils zstd debuginfod dwz systemtap-sdt-dev"
     [root]="debootstrap"
     [deb]="dpkg-dev"
     [kernel]="qemu-system-x86 busybox-static cpio"

@@ -169,6 +169,38 @@ INPUTS
     matches "$output" "more than 2048 MB"
 }
 
+@test "a compressed trail or log opens, or the message names the compressor" {
+    needs xz
+    needs zstd
+    ftrail export -F trail -o plain.trail "$GRAPH" 2>/dev/null
+    local packer input whole
+    whole=$(figures "$GRAPH")
+    # Comments make it longer than any buffer.
+    { cat "$GRAPH" && head -c 150000 /dev/urandom | base64 | sed 's/^/# /'; } >log
+    for packer in gzip xz zstd; do
+        for input in plain.trail log; do
+            # Two frames, as parallel compressors write them.
+            { head -c 100 $input | $packer -1 && tail -c +101 $input | $packer -1; } >packed
+            equal "$(figures packed) $(figures - <packed)" "$whole $whole"
+        done
+        run -0 ftrail profile <(head -c -20 packed)
+        matches "$output" "walk.*the $packer file is cut short"
+        run -1 ftrail profile <(head -c 12 packed)
+        matches "$output" "the $packer file is cut short"
+        run -1 ftrail profile <(head -c 12 packed && tail -c +40 packed)
+        matches "$output" "cannot be (unpacked|read)"
+        run -1 ftrail profile <(zstd <packed)
+        matches "$output" "compressed with zstd, and before that with $packer"
+    done
+    run -1 ftrail profile - <<<'BZh91AY&SY'
+    matches "$output" "compressed with bzip2; unpack it first"
+    mkdir kept
+    zstd <plain.trail >kept/a.trail.zst
+    equal "$(figures kept)" "$whole"
+    cp plain.trail kept/a.trail
+    equal "$(figures kept)" "$whole"
+}
+
 @test "indentation shows which brace is missing" {
     printf '%s\n' ' 0) |  outer() {' ' 0) |    inner() {' ' 0) 1.000 us |      leaf();' '[snip]' ' 0) 900.000 us |  }' ' 0) 2.000 us |  next();' >snipped
     equal "$(ftrail export -F folded snipped 2>/dev/null | xargs -d'\n')" \

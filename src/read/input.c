@@ -4,6 +4,7 @@
 #include "format/import/text.h"
 #include "format/import/trace_dat.h"
 #include "read/trail_file.h"
+#include "read/unpacking.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,10 +24,15 @@ enum input_kind {
     INPUT_TEXT,
 };
 
-/* Reads an input through zlib, which passes on unchanged any input that is not gzip. */
+/*
+ * Reads an input through zlib, which passes on unchanged any input that is not gzip; or else unpacks what
+ * another such stream gives.
+ */
 struct input_stream {
     struct byte_source source;
     gzFile file;
+    struct unpacker *unpacker; /* in place of `file` */
+    const char *packer;        /* NULL if the input is not compressed */
     char start[START_BYTES];
     size_t start_left;
     uint64_t total;
@@ -48,24 +54,35 @@ static const char *without_file_name(const char *message)
     return colon ? colon + strlen(": ") : message;
 }
 
-static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size, struct error *error)
+static ssize_t read_file(struct input_stream *stream, void *bytes, size_t size, struct error *error)
 {
-    struct input_stream *stream = (struct input_stream *)source;
-    size_t early = stream->start_left;
-    memcpy(bytes, stream->start, early);
-    stream->start_left = 0;
-    int got = gzread(stream->file, (char *)bytes + early, (unsigned)(size - early));
+    int got = gzread(stream->file, bytes, (unsigned)size);
     int code = Z_OK;
     const char *reason = gzerror(stream->file, &code);
     stream->is_cut |= code == Z_BUF_ERROR;
     if (got < 0 && code != Z_BUF_ERROR)
         return FAIL(error, EIO, "it cannot be read: %s",
                     code == Z_ERRNO ? strerror(errno) : without_file_name(reason));
-    stream->total += got > 0 ? (uint64_t)got : 0;
+    return got > 0 ? got : 0;
+}
+
+static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size, struct error *error)
+{
+    struct input_stream *stream = (struct input_stream *)source;
+    size_t early = stream->start_left;
+    memcpy(bytes, stream->start, early);
+    stream->start_left = 0;
+    ssize_t got = stream->unpacker
+                      ? unpacker_read(stream->unpacker, (char *)bytes + early, size - early, error)
+                      : read_file(stream, (char *)bytes + early, size - early, error);
+    if (got < 0)
+        return got;
+    stream->is_cut |= stream->unpacker && unpacker_is_cut(stream->unpacker);
+    stream->total += (uint64_t)got;
     if (report_progress)
         report_progress(stream->total, 0);
     return stream->is_limited && stream->total > INPUT_MAX_BYTES ? refuse_input_size(error)
-                                                                 : (ssize_t)early + (got > 0 ? got : 0);
+                                                                 : (ssize_t)early + got;
 }
 
 static enum input_kind kind_of(const char start[START_BYTES])
@@ -126,14 +143,24 @@ static int convert_trace_dat(int from, const char *name, int to, struct error *e
     return result;
 }
 
-static int convert_stream(struct input_stream *stream, const char *name, int to, struct error *error)
+static int read_start(struct input_stream *stream, struct error *error)
 {
     ssize_t got = read_stream(&stream->source, stream->start, sizeof stream->start, error);
-    if (got < 0)
-        return (int)got;
-    stream->start_left = (size_t)got;
+    stream->start_left = got < 0 ? 0 : (size_t)got;
+    return got < 0 ? (int)got : 0;
+}
+
+/* Its start has been read. */
+static int convert_stream(struct input_stream *stream, const char *name, int to, struct error *error)
+{
+    const char *inner_packer = packer_of((struct span){stream->start, stream->start_left});
+    if (inner_packer)
+        return FAIL(error, EINVAL, "it is compressed with %s, and before that with %s; unpack it first",
+                    stream->packer, inner_packer);
+    if (stream->is_cut && stream->start_left < START_BYTES)
+        return FAIL(error, EINVAL, "the %s file is cut short, and too little of it is left", stream->packer);
     enum input_kind kind = kind_of(stream->start);
-    stream->is_limited = kind == INPUT_TEXT || !gzdirect(stream->file);
+    stream->is_limited = kind == INPUT_TEXT || stream->packer;
     if (kind == INPUT_TRAIL)
         return copy_stream(stream, to, error);
     if (kind == INPUT_TRACE_DAT) {
@@ -143,9 +170,28 @@ static int convert_stream(struct input_stream *stream, const char *name, int to,
     }
     struct log log = {0};
     int result = text_import(&log, &stream->source, error);
-    if (stream->is_cut)
-        log_note_cut(&log, "the gzip file");
+    AUTO_FREE char *container = stream->is_cut ? string_format("the %s file", stream->packer) : NULL;
+    if (container)
+        log_note_cut(&log, container);
     return save_log(&log, result, name, to, error);
+}
+
+static int unpack_and_convert(struct input_stream *stream, const char *name, int to, struct error *error)
+{
+    int result = read_start(stream, error);
+    if (result < 0)
+        return result;
+    stream->packer = gzdirect(stream->file) ? NULL : "gzip";
+    struct input_stream unpacked = {.source.read = read_stream,
+                                    .packer = packer_of((struct span){stream->start, stream->start_left})};
+    if (stream->packer || !unpacked.packer)
+        return convert_stream(stream, name, to, error);
+    stream->is_limited = true;
+    if ((result = unpacker_create(unpacked.packer, &stream->source, &unpacked.unpacker, error)) == 0 &&
+        (result = read_start(&unpacked, error)) == 0)
+        result = convert_stream(&unpacked, name, to, error);
+    unpacker_destroy(unpacked.unpacker);
+    return result;
 }
 
 /*
@@ -177,7 +223,7 @@ static int convert(int fd, const char start[START_BYTES], const struct stat *sta
     struct input_stream stream = {.source.read = read_stream, .file = gzdopen(dup(fd), "r")};
     if (!stream.file)
         return FAIL(error, ENOMEM, "out of memory");
-    int result = convert_stream(&stream, name, to, error);
+    int result = unpack_and_convert(&stream, name, to, error);
     gzclose(stream.file);
     return result;
 }

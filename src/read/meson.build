@@ -62,6 +62,7 @@ tool_sources += files(
   'timeline.c',
   'trace.c',
   'trail_file.c',
+  'unpacking.c',
   'untimed.c',
   'wall_clock.c',
 )

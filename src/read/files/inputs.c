@@ -17,18 +17,40 @@
 /* For the output, a pager, debug files and the like. */
 #define SPARE_DESCRIPTORS 16
 
+/* The length of a trail's name without any suffix of a compressor; 0 if it is not that of a trail. */
+static size_t plain_length(const char *name)
+{
+    static const char *const suffixes[] = {TRAIL_SUFFIX, TRAIL_SUFFIX ".gz", TRAIL_SUFFIX ".xz",
+                                           TRAIL_SUFFIX ".zst"};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        size_t stem = excess_over(strlen(name), strlen(suffixes[i]));
+        if (stem && strcmp(name + stem, suffixes[i]) == 0)
+            return stem + strlen(TRAIL_SUFFIX);
+    }
+    return 0;
+}
+
 static int is_trail(const struct dirent *entry)
 {
-    size_t length = strlen(entry->d_name);
-    return entry->d_name[0] != '.' && length > strlen(TRAIL_SUFFIX) &&
-           strcmp(entry->d_name + length - strlen(TRAIL_SUFFIX), TRAIL_SUFFIX) == 0;
+    return entry->d_name[0] != '.' && plain_length(entry->d_name);
+}
+
+static int compare_entries(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+/* Whether both are one trail, compressed or not. A compressor may keep the original. */
+static bool are_copies(const char *path, const char *other)
+{
+    return spans_equal((struct span){path, plain_length(path)}, (struct span){other, plain_length(other)});
 }
 
 /* An empty file is one that a recorder has only just made. */
 static int add_directory(struct input_list *list, const char *directory, struct error *error)
 {
     AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(directory, &entries, is_trail, NULL);
+    int count = scandir(directory, &entries, is_trail, compare_entries);
     if (count < 0)
         return FAIL(error, errno, "cannot read the directory %s: %s", directory, strerror(errno));
     size_t before = list->paths.count;
@@ -36,7 +58,9 @@ static int add_directory(struct input_list *list, const char *directory, struct 
         char *path = string_format("%s%s%s", directory, directory[strlen(directory) - 1] == '/' ? "" : "/",
                                    entries[i]->d_name);
         struct stat status;
-        if (stat(path, &status) < 0 || (S_ISREG(status.st_mode) && status.st_size))
+        bool is_copy =
+            list->paths.count > before && are_copies(path, list->paths.items[list->paths.count - 1]);
+        if (!is_copy && (stat(path, &status) < 0 || (S_ISREG(status.st_mode) && status.st_size)))
             ARRAY_PUSH(list->paths, path);
         else
             free(path);
