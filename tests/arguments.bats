@@ -100,6 +100,27 @@ steady() {
     matches "$output" "no function matches 'costs'"
 }
 
+@test "asking for values chooses a tracer that records them, or says that there is none" {
+    local flags probe=(--probe 'f cost n' -l cost "$BATS_FILE_TMPDIR/calls")
+    for flags in --args=cost -Ofuncgraph-args; do
+        ftrail record "$flags" "${probe[@]}" 2>/dev/null
+        matches "$(shown)" 'cost\(a=4.5, n=3\).*n=3.*= 13.5'
+    done
+    ftrail record -O funcgraph-retaddr "${probe[@]}" 2>/dev/null
+    matches "$(shown)" 'cost\(\).* <-handle'
+    ftrail record -O func-args "${probe[@]}" 2>/dev/null
+    matches "$(shown)" 'cost\(a=4.5, n=3\) <-handle'
+    for flags in -pnop --set=current_tracer=nop; do
+        run -0 ftrail record "$flags" -O funcgraph-retaddr "${probe[@]}"
+        matches "$output" "the tracer is nop"
+    done
+    run -0 ftrail run --args cost "$BATS_FILE_TMPDIR/calls"
+    matches "$output" "the tracer is nop.*-p function_graph"
+    ftrail set current_tracer function_graph
+    run -0 ftrail run --args cost "$BATS_FILE_TMPDIR/calls"
+    lacks nop echo "$output"
+}
+
 @test "the tracer function has arguments under func-args and --args" {
     for flags in "-O func-args" "--args=handle --args=cost" "-O func-args -C counter"; do
         # shellcheck disable=SC2086
@@ -225,10 +246,21 @@ END
     matches "$(<folded)" 'step\(n=700, twice=1400, same=7\); /\* = 2100'
 }
 
-@test "a snapshot has the values" {
+@test "a snapshot has every value, up to the result of the call that took it" {
+    pin
     steady 1000 -O funcgraph-args --slower request:15ms
-    matches "$(shown trace-1.trail | tail -1)" 'request = [0-9]+'
-    matches "$(checked trace-1.trail)" '^[1-9][0-9]* [1-9][0-9]*$'
+    # That is request 700, or on a busy machine an earlier one.
+    local slow
+    slow=$(ftrail profile --json --slowest request -n 1 trace-1.trail | jq -r '.[0].values | capture("^n=(?<n>[0-9]+)").n')
+    equal "$(shown trace-1.trail | tail -1)" "    } /* request = $((3 * slow)) */"
+    equal "$(checked trace-1.trail)" "$((4 * slow + 5)) $((4 * slow + 4))"
+    # Here the ring has wrapped, and the snapshot is taken within a call.
+    steady 1000 -O funcgraph-args -b 64 --probe 'f label n' -R 'snapshot if n == 900'
+    shown trace-1.trail >wrapped
+    equal "$(grep -c LOST wrapped) $(grep 'request = ' wrapped | tail -1)" "1     } /* request = 2697 */"
+    matches "$(<wrapped)" 'request\(n=900\)'
+    lacks '\(\)|\}$|\);$' cat wrapped
+    matches "$(checked trace-1.trail)" '^[0-9]{3,} [0-9]{3,}$'
 }
 
 @test "an untimed call has no values, and --args keeps a function timed" {

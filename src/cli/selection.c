@@ -60,6 +60,15 @@ bool selection_has_events(const struct selection *selection)
            selection_has(selection, FLAG_SPAN);
 }
 
+bool selection_names_tracer(const struct selection *selection)
+{
+    for (size_t i = 0; i < selection->flags.count; i++)
+        if (selection->flags.items[i].flag == FLAG_SET &&
+            span_starts_with(span_of(selection->flags.items[i].value), "current_tracer="))
+            return true;
+    return selection_has(selection, 'p');
+}
+
 /* Whether the last -e, --probe or --span already has a filter, either after it or after an earlier flag with
  * the same value. */
 static bool has_filter(const struct selection *selection)
@@ -221,6 +230,18 @@ static int change_trail(struct live_trail *live, const struct selection *selecti
     return result;
 }
 
+/* A live trail keeps the tracer that it has, which may be one that records no values. */
+static void warn_of_ignored_values(const struct settings *asked, struct live_trail *live)
+{
+    AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
+    const char *warning = NULL;
+    if (settings_ask_for_values(asked) && trail_read_settings(&live->trail, TOP_INSTANCE, settings) &&
+        !settings_record_values(settings))
+        tracers_check_flags(settings, &warning, &(struct error){0});
+    if (warning)
+        say_sentence(warning);
+}
+
 int selection_open_trail(const struct selection *selection, const char *name, const char *program,
                          struct live_trail *live)
 {
@@ -233,8 +254,10 @@ int selection_open_trail(const struct selection *selection, const char *name, co
     int result = selection_apply(selection, &draft, &error);
     if (result < 0 && selection_has(selection, 'R') &&
         live_open(live, live_chosen_name(name), &(struct error){0}) == 0) {
-        if (change_trail(live, selection, program, &error) == 0)
+        if (change_trail(live, selection, program, &error) == 0) {
+            warn_of_ignored_values(draft.settings, live);
             return 0;
+        }
         live_close(live);
     }
     if (result < 0 || program_events_check_filters(program, draft.settings, LISTENER_RINGS, &error) < 0)
@@ -243,8 +266,11 @@ int selection_open_trail(const struct selection *selection, const char *name, co
     result = access_open_or_create(live, live_chosen_name(name), &draft, &created, &error);
     if (result < 0)
         return fail_or_run_untraced(selection->launch, result, &error);
-    if (created || !selection->flags.count || (result = change_trail(live, selection, program, &error)) == 0)
+    if (created || !selection->flags.count ||
+        (result = change_trail(live, selection, program, &error)) == 0) {
+        warn_of_ignored_values(draft.settings, live);
         return 0;
+    }
     live_close(live);
     return fail_or_run_untraced(selection->launch, result, &error);
 }

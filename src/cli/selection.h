@@ -96,6 +96,7 @@ static inline void selection_deinit(struct selection *selection)
 void selection_take(struct selection *selection, int flag);
 bool selection_has(const struct selection *selection, int flag);
 bool selection_has_events(const struct selection *selection);
+bool selection_names_tracer(const struct selection *selection);
 int selection_apply(const struct selection *selection, struct control *control, struct error *error);
 
 /* Opens or makes the trail that `program` is to join, and applies the flags. Returns the exit status. */

@@ -224,6 +224,13 @@ static inline bool settings_record_all_arguments(const struct settings *settings
            (settings_list_calls(settings) && (settings->options & OPTION_FUNC_ARGS));
 }
 
+/* Whether arguments or callers are asked for, whatever the tracer makes of that. */
+static inline bool settings_ask_for_values(const struct settings *settings)
+{
+    return settings->globs[GLOBS_ARGUMENTS][0] ||
+           (settings->options & (OPTION_GRAPH_ARGS | OPTION_FUNC_ARGS | OPTION_GRAPH_RETADDR));
+}
+
 /* Whether any function's arguments are recorded. */
 static inline bool settings_record_arguments(const struct settings *settings)
 {

@@ -14,6 +14,8 @@ static int check_flags(const struct settings *settings, const char **warning, st
                     "the tracer 'function' would ignore --untimed and --light; use -p function_graph");
     if ((settings->options & (OPTION_GRAPH_ARGS | OPTION_FUNC_ARGS)) == OPTION_GRAPH_ARGS)
         *warning = "the tracer 'function' ignores funcgraph-args; -O func-args records its arguments";
+    else if (settings->options & OPTION_GRAPH_RETADDR)
+        *warning = "the tracer 'function' ignores funcgraph-retaddr; it names each caller anyway";
     return 0;
 }
 

@@ -6,8 +6,7 @@ static int check_flags(const struct settings *settings, const char **warning, st
     (void)error;
     if (settings_shape_graph(settings) || settings_ask_for_untimed(settings) ||
         (settings->function_triggers & TIMING_TRIGGERS) || settings->globs[GLOBS_FILTER][0] ||
-        settings->globs[GLOBS_NOTRACE][0] || settings->globs[GLOBS_ARGUMENTS][0] ||
-        (settings->options & (OPTION_GRAPH_ARGS | OPTION_FUNC_ARGS)))
+        settings->globs[GLOBS_NOTRACE][0] || settings_ask_for_values(settings))
         *warning = "the tracer is nop, which traces no function; add -p function_graph to have them too";
     return 0;
 }

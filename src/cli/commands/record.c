@@ -136,6 +136,15 @@ static void plan_snapshots(struct recording *recording, struct settings *setting
         recording->max_snapshots ? (uint32_t)recording->max_snapshots : DEFAULT_MAX_SNAPSHOTS;
 }
 
+/* Values come with calls, so asking for them chooses the tracer that they are for. */
+static void choose_tracer_for_values(struct settings *settings)
+{
+    uint64_t options = settings->options & (OPTION_GRAPH_ARGS | OPTION_FUNC_ARGS | OPTION_GRAPH_RETADDR);
+    if (settings_ask_for_values(settings))
+        settings->tracer =
+            tracer_for_calls(options == OPTION_FUNC_ARGS ? CALLS_AS_LIST : CALLS_AS_GRAPH)->traits;
+}
+
 static int parse_flags(int argc, char **argv, struct recording *recording, struct control *draft,
                        struct error *error)
 {
@@ -193,6 +202,8 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
     draft->program = recording->program;
     draft->warn = say_sentence;
     int result = selection_apply(&selection, draft, error);
+    if (!selection_names_tracer(&selection))
+        choose_tracer_for_values(draft->settings);
     for (size_t i = 0; i < timing.flags.count && result == 0; i++)
         add_timing_trigger(draft, timing.flags.items[i]);
     draft->settings->max_snapshots = (uint32_t)recording->max_snapshots;
@@ -365,8 +376,8 @@ const struct command record_command = {
         "       ftrail record [FLAG]... -P PID [-d SECONDS]\n"
         "\n"
         "Runs CMD and its children, saves their trace, and ends as CMD did. The tracer is\n"
-        "function_graph, or none with -e, --probe or --span. Each CPU's ring is 32768 KB, or 8192 KB with\n"
-        "--flight.\n"
+        "function_graph, or none with -e, --probe or --span, unless arguments are asked for too. Each CPU's\n"
+        "ring is 32768 KB, or 8192 KB with --flight.\n"
         "\n"
         "  -o FILE               where to save it (trace.trail); an existing one becomes FILE.old\n"
         "  -P PID                attach to a running process instead, and leave it as it was\n"
