@@ -30,7 +30,8 @@ def main():
     thing.__dict__ = {f"a{number}": number for number in range(300)}
     names = ", ".join(f"thing.a{number}" for number in range(299))
     scope = {}
-    exec(f"def load(thing, step):\n if step == 0: return {names}\n if step == 1: return thing.a299", scope)
+    source = f"def load(thing, step):\n if step == 0: return {names}\n if step == 1: return thing.a299"
+    exec(source, scope)  # noqa: S102
     for _ in range(20):
         scope["load"](thing, 2)
     pause_at_next_comparison()
