@@ -40,12 +40,13 @@ stepped() {
 
 @test "requests stay timed, and counts stay exact down to 'counted', also in threads and after a kill" {
     compile gcc any/server.c program
-    # This leaves room to count each request's 200 small calls, but not to time them.
-    run -137 ftrail record --budget 5.6 ./program 3 1000 kill
+    # This leaves room to count each request's 200 small calls, but not to time them. The budget's first credit lasts
+    # for up to 3,000 requests.
+    run -137 ftrail record --budget 5.6 ./program 3 3000 kill
     matches "$(stepped counted)" hash
     equal "$(stepped off)" ""
     lacks 'handle|poll_once|serve' ftrail report --steps
-    equal "$(count hash) $(count lookup) $(count handle)" "300000 300000 3000"
+    equal "$(count hash) $(count lookup) $(count handle)" "900000 900000 9000"
     equal "$(coverage hash handle poll_once)" "counted whole whole"
     matches "$(qualities hash)" "^exact (at least|estimated) estimated estimated$"
     equal "$(qualities handle)" "exact exact estimated exact"

@@ -81,14 +81,15 @@ has_saved() {
 
 @test "only the first process waits for a recorder that has stopped" {
     build busy
-    start_recording -b 64 sh -c './busy 0 100000 wait; ./busy 0 100000; ./busy 0 100000; echo finished'
-    wait_until has_saved 100000
+    # Nothing has to wait before the recorder stops, or after it goes on.
+    start_recording -b 64 -l ':mod:busy' sh -c './busy 0 10 wait; for i in 1 2 3; do ./busy 0 100000; done; echo finished'
+    wait_until has_saved 10
     kill -STOP "$recorder"
     touch go
     wait_until grep -q finished out
     kill -CONT "$recorder"
     wait "$recorder"
-    equal "$(ftrail report | grep -oP 'the program waited for the recorder.*, for \K\d+')" 1
+    equal "$(ftrail report | grep -oP 'the program waited for the recorder \K\d+')" 1
 }
 
 @test "Ctrl-C gives a whole file" {
