@@ -4,7 +4,7 @@
 
 load helpers
 
-SHAPES="leaf nops frame branch late late_frame late_flags tail_traced tail_direct tail_conditional tail_register"
+SHAPES="leaf nops frame pushes branch late late_frame late_flags tail_traced tail_direct tail_conditional tail_register"
 SHAPES+=" tail_memory moved_call moved_indirect_call hop donor stub usdt sites catches"
 STATIC_UNWINDER=(-static-libgcc -static-libstdc++)
 OLD_LIBGCC=/usr/lib/gcc/x86_64-linux-gnu/11/libgcc_eh.a

@@ -46,7 +46,7 @@ struct trampoline_plan {
     uintptr_t address;
     size_t size;
     bool is_relocated; /* if not, the window's instructions are skipped */
-    bool is_plain;     /* as in struct function_exit. Such a window needs no decoder */
+    bool is_plain;     /* as in struct function_exit */
     struct entry_guard guard;
     struct hook_place *places; /* in order of `at` */
     size_t place_count;
@@ -66,6 +66,8 @@ struct trampoline_space {
 
 /* Adds to the space's two sizes the most that trampoline_write() takes for the plan. Slots may be NULL. */
 void trampoline_add_room(struct trampoline_space *space, const struct trampoline_plan *plan);
+/* If not, trampoline_write() takes NULL for a decoder. */
+bool trampoline_needs_decoder(const struct trampoline_plan *plan);
 /* Returns the trampoline; or NULL if the relocated code cannot reach what it refers to. */
 uint8_t *trampoline_write(struct trampoline_space *space, const struct decoder *decoder,
                           const struct trampoline_plan *plan);

@@ -36,6 +36,18 @@
 	mov (%rsi), %rcx
 .endm
 
+.macro USDT_SITE
+990:	nop
+	.pushsection .note.stapsdt, "", @note
+	.balign 4
+	.long 8, 992f - 991f, 3
+	.asciz "stapsdt"
+991:	.quad 990b, 0, 0
+	.asciz "shape", "site", "8@%rbx"
+992:	.balign 4
+	.popsection
+.endm
+
 .macro CHANGE_TRAP_FLAG operation
 	pushf
 	.cfi_adjust_cfa_offset 8
@@ -118,6 +130,30 @@ FUNCTION shape_frame
 	.cfi_restore %rbp
 	ret
 END shape_frame
+
+/* A push of one byte ends its first window, and another follows that. Live code follows its first return. */
+FUNCTION shape_pushes
+	SAVE %r12, %r14, %rbp, %rbx
+	xor %ebx, %ebx
+	xor %ebp, %ebp
+	FENCE
+	test %edi, %edi
+	jz 1f
+	.cfi_remember_state
+	RESTORE %rbx, %rbp, %r14, %r12
+	ret
+	.cfi_restore_state
+1:	FENCE
+	sub $8, %rsp
+	.cfi_adjust_cfa_offset 8
+	USDT_SITE
+	add $8, %rsp
+	.cfi_adjust_cfa_offset -8
+	RESTORE %rbx, %rbp
+	FENCE
+	RESTORE %r14, %r12
+	ret
+END shape_pushes
 
 FUNCTION shape_branch
 	test %edi, %edi
@@ -252,19 +288,6 @@ FUNCTION shape_donor
 END shape_donor
 FILLER filler_after
 
-/* Its first return has no room at all. */
-.macro USDT_SITE
-990:	nop
-	.pushsection .note.stapsdt, "", @note
-	.balign 4
-	.long 8, 992f - 991f, 3
-	.asciz "stapsdt"
-991:	.quad 990b, 0, 0
-	.asciz "shape", "site", "8@%rbx"
-992:	.balign 4
-	.popsection
-.endm
-
 /* Its sites lie in the entry's window, after a window of their own, before one, and in the exit's. */
 FUNCTION shape_usdt
 	SAVE %rbx
@@ -283,6 +306,7 @@ FUNCTION shape_usdt
 	ret
 END shape_usdt
 
+/* Its first return has no room at all. */
 FUNCTION shape_stub
 	mov $1, %eax
 	test %edi, %edi

@@ -13,9 +13,9 @@
 #define TRAP_FLAG 0x100
 // clang-format off
 #define SHAPES(X) \
-    X(leaf) X(nops) X(frame) X(branch) X(late) X(late_frame) X(late_flags) X(tail_traced) X(tail_direct) \
-    X(tail_conditional) X(tail_register) X(tail_memory) X(moved_call) X(moved_indirect_call) X(hop) X(donor) \
-    X(stub) X(usdt) X(sites) X(catches)
+    X(leaf) X(nops) X(frame) X(pushes) X(branch) X(late) X(late_frame) X(late_flags) X(tail_traced) \
+    X(tail_direct) X(tail_conditional) X(tail_register) X(tail_memory) X(moved_call) X(moved_indirect_call) \
+    X(hop) X(donor) X(stub) X(usdt) X(sites) X(catches)
 // clang-format on
 
 extern "C" {

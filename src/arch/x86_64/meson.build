@@ -39,6 +39,7 @@ runtime_sources += files(
   'runtime/stubs.S',
   'runtime/thunks.S',
   'runtime/trampoline.c',
+  'runtime/trampoline_origin.c',
   'runtime/trampoline_tables.c',
   'runtime/unwind.c',
   'runtime/usdt_hook.S',

@@ -41,10 +41,10 @@ static void build_trampoline(struct area_builder *builder, struct trampoline_pla
         trampoline_add_room(&builder->space, plan);
         return;
     }
-    if (plan->is_relocated && !plan->is_plain && !builder->decoder && !builder->failure &&
+    plan->original = area_plan_linked_code(builder->plan, plan->address).at;
+    if (!builder->decoder && !builder->failure && trampoline_needs_decoder(plan) &&
         !(builder->decoder = decoder_create()))
         builder->failure = -errno;
-    plan->original = area_plan_linked_code(builder->plan, plan->address).at;
     window->trampoline = builder->failure ? NULL : trampoline_write(&builder->space, builder->decoder, plan);
     if (!window->trampoline)
         return;

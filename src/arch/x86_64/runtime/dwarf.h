@@ -8,6 +8,7 @@
 #define DW_CFA_advance_loc(n) (0x40 + (n))
 #define DW_CFA_offset(n) (0x80 + (n))
 #define DW_CFA_expression 0x10
+#define DW_CFA_def_cfa_offset_sf 0x13
 #define DW_CFA_val_expression 0x16
 #define DW_OP_deref 0x06
 #define DW_OP_const1s 0x09

@@ -18,6 +18,7 @@
 #include "arch/x86_64/elf/opening.h"
 #include "arch/x86_64/elf/zydis.h"
 #include "arch/x86_64/runtime/offsets.h"
+#include "arch/x86_64/runtime/trampoline_origin.h"
 #include "arch/x86_64/runtime/trampoline_tables.h"
 
 #include <string.h>
@@ -46,14 +47,15 @@
 struct copier {
     struct trampoline_space *space;
     const struct trampoline_plan *plan;
-    struct hook_place *place; /* the next one */
-    size_t end;               /* the offset in the space's code */
+    const struct decoder *decoder;
+    const struct opening *opening; /* NULL if the window is copied as it is */
+    struct hook_place *place;      /* the next one */
+    size_t end;                    /* the offset in the space's code */
     bool writes_rows;
     bool failed;
     bool ends_in_operand; /* the last byte so far is not the start of an instruction */
-    /* The original of the instruction at hand, and what the trampoline has pushed there. */
-    uintptr_t origin;
-    uint32_t pushed;
+    struct origin origin; /* of the instruction at hand */
+    uint32_t pushed;      /* by the trampoline itself, there */
     uint16_t
         copies[RELOCATED_MAX_BYTES]; /* each instruction's offset in the trampoline, from the last pass */
 };
@@ -71,11 +73,18 @@ static uint8_t *end_of(const struct copier *copier)
  */
 static void add_row(struct copier *copier, size_t skew, size_t ahead)
 {
-    int64_t distance =
-        copier->origin ? (int64_t)(copier->origin + 1 - (uintptr_t)(end_of(copier) + ahead)) : 0;
+    int64_t distance = copier->origin.address
+                           ? (int64_t)(copier->origin.address + 1 - (uintptr_t)(end_of(copier) + ahead))
+                           : 0;
     size_t offset = skew ? copier->end + skew : copier->end - copier->ends_in_operand;
     if (copier->writes_rows)
-        tables_add_row(copier->space, offset, (struct unwind_row){distance, copier->pushed});
+        tables_add_row(copier->space, offset,
+                       (struct unwind_row){distance, copier->origin.sunk + (int32_t)copier->pushed});
+}
+
+static void stand_at(struct copier *copier, size_t at)
+{
+    copier->origin = origin_at(copier->plan, copier->decoder, copier->opening, at);
 }
 
 static void put(struct copier *copier, const void *bytes, size_t size)
@@ -178,7 +187,7 @@ static bool has_place(const struct copier *copier, size_t at)
 static bool put_hook(struct copier *copier)
 {
     struct hook_place *place = copier->place;
-    copier->origin = copier->plan->address + place->at;
+    stand_at(copier, place->at);
     if (place->kind == PLACE_RETURN) {
         PUT(copier, 0xff, 0x25, OPERAND); /* jmp *slot(%rip) */
         aim(copier, sizeof(int32_t), (uintptr_t)place->slot);
@@ -187,7 +196,7 @@ static bool put_hook(struct copier *copier)
     } else if (is_guarded(copier->plan, place)) {
         put_guarded_gate(copier, place->kind == PLACE_ENTRY && copier->plan->guard.sets_flags);
     } else {
-        copier->origin = 0;
+        copier->origin = FUNCTION_ITSELF;
         put_gate(copier);
     }
     place->after = end_of(copier);
@@ -213,8 +222,9 @@ static void put_return_address(struct copier *copier)
     copier->pushed -= sizeof resume;
 }
 
-static void put_instruction(struct copier *copier, const struct instruction *item, uintptr_t target)
+static void put_instruction(struct copier *copier, size_t index, uintptr_t target)
 {
+    const struct instruction *item = &copier->opening->items[index];
     if (flow_is_call(item->flow))
         put_return_address(copier);
     if (item->flow == FLOW_BRANCH) {
@@ -223,7 +233,7 @@ static void put_instruction(struct copier *copier, const struct instruction *ite
     } else if (item->target) {
         put_jump(copier, target);
     } else {
-        put(copier, copier->plan->original + (copier->origin - copier->plan->address), item->length);
+        put(copier, copier->plan->original + copier->opening->offsets[index], item->length);
         if (item->is_relative)
             aim(copier, item->length - item->encoding[ENCODING_DISPLACEMENT_OFFSET], item->reference);
         uint8_t *modrm = end_of(copier) - item->length + item->encoding[ENCODING_MODRM_OFFSET];
@@ -243,8 +253,9 @@ static void put_conditional_tail_call(struct copier *copier, const struct instru
 }
 
 /* Each of these two returns whether the code goes on past the window's end. */
-static bool copy_decoded(struct copier *copier, const struct opening *opening)
+static bool copy_decoded(struct copier *copier)
 {
+    const struct opening *opening = copier->opening;
     const uint8_t *start = copier->space->code + copier->space->code_used;
     bool goes_on = true;
     for (size_t index = 0; index < opening->count; index++) {
@@ -252,7 +263,7 @@ static bool copy_decoded(struct copier *copier, const struct opening *opening)
         if (opening_is_dead(opening, index, opening->count))
             continue;
         copier->copies[index] = (uint16_t)(end_of(copier) - start);
-        copier->origin = opening->address + opening->offsets[index];
+        stand_at(copier, opening->offsets[index]);
         goes_on = !flow_stops(item->flow) && !flow_is_call(item->flow);
         while (has_place(copier, opening->offsets[index]) && copier->place->kind == PLACE_USDT)
             put_hook(copier);
@@ -265,7 +276,7 @@ static bool copy_decoded(struct copier *copier, const struct opening *opening)
         if (is_hooked && item->flow == FLOW_BRANCH)
             put_conditional_tail_call(copier, item);
         else if (!is_hooked || put_hook(copier))
-            put_instruction(copier, item, target);
+            put_instruction(copier, index, target);
     }
     return goes_on;
 }
@@ -275,13 +286,13 @@ static bool copy_plain(struct copier *copier)
     const struct trampoline_plan *plan = copier->plan;
     bool has_hook = copier->place < plan->places + plan->place_count;
     bool returns = has_hook && copier->place->kind == PLACE_RETURN;
-    copier->origin = plan->address;
+    stand_at(copier, 0);
     put(copier, plan->original, returns ? copier->place->at : plan->size);
     copier->ends_in_operand = false;
     return !returns || put_hook(copier);
 }
 
-static void copy_once(struct copier *copier, const struct opening *opening)
+static void copy_once(struct copier *copier)
 {
     const struct trampoline_plan *plan = copier->plan;
     copier->end = copier->space->code_used;
@@ -289,24 +300,32 @@ static void copy_once(struct copier *copier, const struct opening *opening)
     copier->place = plan->places;
     if (has_place(copier, 0) && (copier->place->kind == PLACE_ENTRY || copier->place->kind == PLACE_LANDING))
         put_hook(copier);
-    if (plan->is_relocated && !(opening ? copy_decoded(copier, opening) : copy_plain(copier)))
+    if (plan->is_relocated && !(copier->opening ? copy_decoded(copier) : copy_plain(copier)))
         return;
     while (has_place(copier, plan->size))
         put_hook(copier);
-    copier->origin = plan->is_relocated ? plan->address + plan->size : 0;
+    copier->origin = FUNCTION_ITSELF;
+    if (plan->is_relocated)
+        stand_at(copier, plan->size);
     put_jump(copier, plan->address + plan->size);
 }
 
-static bool needs_decoding(const struct trampoline_plan *plan)
+static bool needs_rewriting(const struct trampoline_plan *plan)
 {
     return plan->is_relocated && !plan->is_plain;
+}
+
+bool trampoline_needs_decoder(const struct trampoline_plan *plan)
+{
+    bool returns = plan->place_count && plan->places[plan->place_count - 1].kind == PLACE_RETURN;
+    return needs_rewriting(plan) || (plan->is_relocated && !returns && origin_needs_opening(plan));
 }
 
 void trampoline_add_room(struct trampoline_space *space, const struct trampoline_plan *plan)
 {
     /* A branch grows from two bytes to six. */
-    size_t bytes = (needs_decoding(plan) ? 3 * plan->size + CALL_COPY_BYTES : plan->size) + JUMP_BYTES;
-    size_t rows = (needs_decoding(plan) ? plan->size + CALL_COPY_ROWS : 1) + 1;
+    size_t bytes = (needs_rewriting(plan) ? 3 * plan->size + CALL_COPY_BYTES : plan->size) + JUMP_BYTES;
+    size_t rows = (needs_rewriting(plan) ? plan->size + CALL_COPY_ROWS : 2) + 1;
     for (const struct hook_place *place = plan->places; place < plan->places + plan->place_count; place++) {
         bytes += is_guarded(plan, place) ? GUARDED_BYTES + JUMP_BYTES : HOOK_BYTES;
         rows += is_guarded(plan, place) ? GUARDED_ROWS : 1;
@@ -319,20 +338,22 @@ void trampoline_add_room(struct trampoline_space *space, const struct trampoline
 uint8_t *trampoline_write(struct trampoline_space *space, const struct decoder *decoder,
                           const struct trampoline_plan *plan)
 {
-    struct copier copier = {.space = space, .plan = plan};
+    struct copier copier = {.space = space, .plan = plan, .decoder = decoder};
     struct opening opening;
-    if (needs_decoding(plan)) {
+    if (trampoline_needs_decoder(plan)) {
         opening_read(decoder, cursor_over(plan->original, plan->size), plan->address, plan->size, &opening);
         if (opening.offsets[opening.count] != plan->size)
             return NULL;
-        /* The first pass finds where forward branches lead. */
-        copy_once(&copier, &opening);
-        if (copier.failed)
-            return NULL;
+        copier.opening = &opening;
     }
+    /* The first pass finds where forward branches lead. */
+    if (needs_rewriting(plan))
+        copy_once(&copier);
+    if (copier.failed)
+        return NULL;
     tables_begin_trampoline(space);
     copier.writes_rows = true;
-    copy_once(&copier, needs_decoding(plan) ? &opening : NULL);
+    copy_once(&copier);
     uint8_t *start = space->code + space->code_used;
     space->code_used = round_up(copier.end, TRAMPOLINE_ALIGNMENT);
     memset(end_of(&copier), OPCODE_BREAKPOINT, space->code_used - copier.end);

@@ -93,7 +93,7 @@ void tables_begin_trampoline(struct trampoline_space *space)
     put_byte(space, 0); /* the size of its augmentation */
 }
 
-static uint32_t frame_bytes_of(struct unwind_row row)
+static int32_t frame_bytes_of(struct unwind_row row)
 {
     return row.pushed + (row.distance ? 0 : CALL_PUSHED_BYTES);
 }
@@ -109,8 +109,9 @@ void tables_add_row(struct trampoline_space *space, size_t offset, struct unwind
     else if (step)
         put_byte(space, DW_CFA_advance_loc(step));
     if (frame_bytes_of(row) != frame_bytes_of(state->row)) {
-        put_byte(space, DW_CFA_def_cfa_offset);
-        put_leb128(space, frame_bytes_of(row));
+        int32_t bytes = frame_bytes_of(row);
+        put_byte(space, bytes < 0 ? DW_CFA_def_cfa_offset_sf : DW_CFA_def_cfa_offset);
+        put_leb128(space, bytes < 0 ? bytes / -(int32_t)sizeof(uintptr_t) : bytes);
     }
     /* Old versions of libgcc take DW_CFA_restore to mean that the register is not saved at all. */
     if (!row.distance && state->row.distance) {

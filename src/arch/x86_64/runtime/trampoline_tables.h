@@ -14,7 +14,7 @@ struct unwind_row {
      * be. 0 where it stands for the function itself, and the stack has the function's own return address.
      */
     int64_t distance;
-    uint32_t pushed; /* how far the trampoline has lowered the stack pointer */
+    int32_t pushed; /* how far the stack pointer has sunk since that call. It may have risen */
 };
 
 /* Call before the first row of each trampoline. */
