@@ -91,40 +91,62 @@ CASES
 
 # reads PLACE DEFINITION: how many system calls 20 records take. Their text is left in the file "records".
 reads() {
-    TEXT=text strace -f -o calls -e trace=process_vm_readv -e signal=none \
+    # LeakSanitizer cannot run under ptrace.
+    ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 strace -f -o calls -e trace=process_vm_readv -e signal=none \
         ftrail record --probe "f visit $2" ./program "$1" 20 >/dev/null 2>&1
     texts | sed -E 's/^[^ ]*: \([^)]*\) *//' | uniq -c | xargs >records
     grep -c 'process_vm_readv(' calls || true
 }
 
-@test "memory that is sure to be mapped takes no system call, and the rest takes one for each level" {
+@test "memory that is sure takes no system call, a constant one in all, and a chain one once it can be guessed" {
     needs strace
     compile gcc values/memory.c program -g -O0 -pthread
     local place chain='node->id node->name second=node->next->id last=node->next->name text other'
     local right='20 id=1 name=text second=2 last=second text=text other=literal'
-    for place in stack:0 static:0 tls:0 heap:0 threads:21 scattered:40; do
+    # The first record has nothing to go by.
+    for place in stack:1 tls:1 static:21 threads:22 together:21 moving:22 scattered:41; do
         echo "$place"
         equal "$(reads "${place%:*}" "$chain")" "${place#*:}"
         equal "$(<records)" "$right"
     done
     equal "$(reads scattered 'node->id node->next text other')" 20
+    equal "$(reads in_turn 'node->next->id')" 22
 }
 
-@test "memory that the program has protected or given back is a fault" {
-    local way faults='id=(fault) text=(fault) other="end"'
+@test "memory that the program has protected or given back is a fault, even if it did so unseen" {
+    local faults='id=(fault) text=(fault) other="end"'
+    compile gcc values/memory.c program -g -O0 -pthread -DUNSEEN
+    equal "$(probed 'f visit node->id text other' ./program guards | uniq -c | xargs -d'\n')" "      4 $faults"
+    equal "$(probed 'f visit node->id text other' ./program gone | uniq -c | xargs -d'\n')" "      5 $faults"
+    probed 'f visit text' ./program flickering 4000 >records
+    equal "$(grep -cxE 'text=("constant"|\(fault\))' records)" 4000
+}
+
+@test "a constant that the program rewrites has its new value" {
+    local way
     for way in INSTRUCTION NUMBER LOOKUP IMPORT; do
         echo "$way"
         compile gcc values/memory.c program -g -O0 -pthread "-DBY_$way"
-        equal "$(probed 'f visit node->id text other' ./program guards | uniq -c | xargs -d'\n')" "      4 $faults"
+        equal "$(probed 'f visit text' ./program rewritten | xargs)" 'text=constant text=aonstant text=bonstant'
     done
-    equal "$(probed 'f visit node->id text other' ./program gone | uniq -c | xargs -d'\n')" "      5 $faults"
+}
+
+@test "under a seccomp filter, memory is read only in a way that the filter allows" {
+    local probe='f visit text node->id'
+    compile gcc values/memory.c program -g -O0 -pthread
+    ./program allowed || skip "needs seccomp"
+    equal "$(probed "$probe" ./program allowed)" 'text="text" id=(fault)'
+    equal "$(probed "$probe" ./program refused)" 'text="text" id=(fault)'
+    equal "$(probed "$probe" ./program fatal)" 'text=(fault) id=(fault)'
+    compile gcc values/memory.c program -g -O0 -pthread -DFILTER_BY_INSTRUCTION
+    equal "$(probed "$probe" ./program fatal)" 'text=(fault) id=(fault)'
 }
 
 is_traced() {
     [[ $(ftrail get trace) == *"$1"* ]]
 }
 
-@test "so is memory that it protected before there was a probe" {
+@test "memory that the program protected before there was a probe is a fault" {
     compile gcc values/memory.c program -g -O0 -pthread
     ftrail run ./program early >traced.out 3>&- &
     wait_until grep -q ready traced.out

@@ -30,6 +30,11 @@ bool confinement_allows(int number)
     return !LOAD(signs->is_forbidden[number]);
 }
 
+bool confinement_surely_allows(int number)
+{
+    return confinement_allows(number) && !LOAD(signs->has_own_call) && !LOAD(signs->expects_filter);
+}
+
 /* A large library has tens of megabytes of code, so it is read once, and only around its few system calls
  * twice. */
 static void examine_code(const uint8_t *code, size_t size)

@@ -21,6 +21,11 @@ bool confinement_is_possible(void);
  * Whether each filter that can kill, of those that the runtime has seen, allows this call with any arguments.
  */
 bool confinement_allows(int number);
+/*
+ * Like confinement_allows(), but false if the program may have installed a filter past libc: it has code for
+ * that, or it has set no_new_privs and no filter has been seen since.
+ */
+bool confinement_surely_allows(int number);
 
 /* Searches a module that is being patched for code that installs a filter past libc, or execs past it. */
 void confinement_examine(const struct elf_file *file);

@@ -14,7 +14,6 @@
 #include "runtime/core/state.h"
 #include "runtime/core/thread_pool.h"
 #include "runtime/coroutine/switches.h"
-#include "runtime/fetch/sure_memory.h"
 #include "runtime/hooks/graph.h"
 #include "runtime/hooks/secondary.h"
 #include "runtime/hooks/stacks.h"
@@ -425,7 +424,6 @@ void thread_after_fork_in_parent(void)
 
 void thread_after_fork_in_child(void)
 {
-    sure_memory_after_fork_in_child();
     uint32_t depth = threads->forking == &tls ? threads->fork_depth : 0;
     threads->forking = NULL;
     tls.borrowers = 0;

@@ -101,15 +101,11 @@ static bool read_source(struct fetching *fetching, const struct fetch_path *path
             inputs
                 ->registers[path->source == FETCH_ARGUMENT ? argument_registers[path->number] : path->number];
         return true;
-    case FETCH_THREAD_LOCAL: {
-        if (!path->constant)
-            return false;
-        struct thread_local_block block =
-            thread_locals_find((const struct thread_locals *)path->constant, (size_t)path->offsets[0]);
-        *word = fetching->reader.mapped_start = block.start;
-        fetching->reader.mapped_bytes = block.bytes;
-        return true;
-    }
+    case FETCH_THREAD_LOCAL:
+        if (path->constant)
+            *word =
+                thread_locals_find((const struct thread_locals *)path->constant, (size_t)path->offsets[0]);
+        return path->constant;
     default:
         *word = path->constant;
         return path->source != FETCH_NOTHING;

@@ -1,51 +1,84 @@
 /*
- * process_vm_readv takes many addresses, but it takes them all before it reads any. So a pointer that lies in
- * memory which is not sure cannot be followed in the same call. Two things often spare a second one:
+ * A hook has no way to recover from a fault, and a program can protect or unmap any page by a system call
+ * that the runtime never sees. So only two kinds of page are read directly, because the hook itself cannot
+ * run without them: the one at the stack pointer, and those of the thread's own control block and of the
+ * runtime's thread-local variables. The kernel copies all else. A constant is copied only once (constants.h).
  *
- *   - An excerpt reaches a little past what was asked for. That covers the characters of a short std::string.
- *   - The first call also copies the excerpts that the thread's last such record needed in later ones. If the
- *     pointers turn out to lead there again, the *guess* is used. It is as fresh as the pointers themselves.
+ * process_vm_readv takes many addresses, but it takes them all before it reads any. So it cannot follow a
+ * pointer that it reads. Two things usually spare a second call:
+ *
+ *   - An excerpt reaches past what was asked for, on both sides. That covers the characters of a short
+ *     std::string, and blocks that were allocated together.
+ *   - The first call also copies what lies around the places to which an earlier record's pointers led. If
+ * the pointers turn out to lead there again, the *guess* is used. It is as fresh as the pointers themselves.
+ *     That record is the last one that began at the same address, or else the thread's last one.
+ *
+ * Neither touches a page to which no pointer has led.
  */
 #include "runtime/fetch/memory_reader.h"
 
-#include "base/system_call.h"
-#include "runtime/unwind/walk.h"
+#include "runtime/core/tls.h"
+#include "runtime/fetch/constants.h"
+#include "runtime/fetch/kernel_copy.h"
 
 #include <string.h>
-#include <sys/uio.h>
 
 #define EXCERPT_ALIGNMENT 64
 #define READ_AHEAD_BYTES 32
+/* The most by which spare room widens an excerpt. */
+#define MOST_MARGIN_BYTES 768
 #define SHORTEST_TEXT_BYTES 64
-#define PART_LIMIT (2 * (EXCERPT_LIMIT + GUESSES_PER_ROW))
+#define PART_LIMIT (2 * (EXCERPT_LIMIT + GUESS_LIMIT))
 /* Each load serves one read at least. This is more than a record can have, and only ensures an end. */
 #define MOST_LOADS 1024
-/* A guess is an excerpt's address, with its size in the bits below. */
-#define GUESS_SIZE_BITS 12
+/* A guess is an address, with a size in the bits below. */
+#define GUESS_SIZE_BITS 11
 
-_Static_assert(VIEW_MAX_BYTES + 3 * (size_t)EXCERPT_ALIGNMENT < SMALLEST_PAGE_BYTES,
+_Static_assert(VIEW_MAX_BYTES + 3 * (size_t)EXCERPT_ALIGNMENT + MOST_MARGIN_BYTES < SMALLEST_PAGE_BYTES &&
+                   1U << GUESS_SIZE_BITS < SMALLEST_PAGE_BYTES - MOST_MARGIN_BYTES,
                "an excerpt has two parts at most");
 
 void memory_reader_init(struct memory_reader *reader, struct reading_place place, const void *key)
 {
-    memset(reader, 0, offsetof(struct memory_reader, wanted));
+    memset(reader, 0, offsetof(struct memory_reader, guesses));
     reader->place = place;
-    uint64_t hash = ((uintptr_t)key + place.thread->id) * UINT64_C(0x9e3779b97f4a7c15);
-    reader->guesses = fetch_state.guesses[(hash >> 32) % GUESS_ROWS].excerpts;
+    reader->key = (uintptr_t)key;
+    reader->generation = constants_generation();
 }
 
-static void leave_sure_memory(struct memory_reader *reader)
+static uint64_t tag_of(const struct memory_reader *reader, uint64_t word)
 {
-    if (reader->has_entered)
-        sure_memory_leave(reader->place.thread);
-    reader->has_entered = false;
+    return reader->key * UINT64_C(0x9e3779b97f4a7c15) / 4 + word;
+}
+
+static struct guess_row *row_by_address(const struct memory_reader *reader)
+{
+    return &fetch_state.guesses_by_address[tag_of(reader, reader->first_address) % ROWS_BY_ADDRESS];
+}
+
+static struct guess_row *row_by_thread(const struct memory_reader *reader)
+{
+    return &fetch_state.guesses_by_thread[tag_of(reader, reader->place.thread->id) % ROWS_BY_THREAD];
+}
+
+/* A row that does not change stays in the caches of all CPUs. */
+static void store_guesses(const struct memory_reader *reader, struct guess_row *row, uint64_t tag)
+{
+    if (LOAD(row->tag) != tag)
+        STORE(row->tag, tag);
+    for (size_t i = 0; i < GUESS_LIMIT; i++) {
+        uint64_t guess = i < reader->guess_count ? reader->guesses[i] : 0;
+        if (LOAD(row->guesses[i]) != guess)
+            STORE(row->guesses[i], guess);
+    }
 }
 
 void memory_reader_deinit(struct memory_reader *reader)
 {
-    leave_sure_memory(reader);
-    for (size_t i = reader->guess_count; reader->loads && i < GUESSES_PER_ROW; i++)
-        STORE(reader->guesses[i], 0);
+    if (!reader->guess_count && !reader->has_guessed)
+        return;
+    store_guesses(reader, row_by_address(reader), tag_of(reader, reader->first_address));
+    store_guesses(reader, row_by_thread(reader), tag_of(reader, reader->place.thread->id));
 }
 
 static size_t bytes_to_page_end(uintptr_t address)
@@ -59,10 +92,34 @@ static bool is_plainly_bad(uintptr_t address)
     return (intptr_t)address < (intptr_t)SMALLEST_PAGE_BYTES;
 }
 
-static void remember(struct memory_reader *reader, const struct excerpt *excerpt)
+static struct excerpt excerpt_of_guess(uint64_t guess)
 {
-    if (reader->guess_count < GUESSES_PER_ROW)
-        STORE(reader->guesses[reader->guess_count++], excerpt->address << GUESS_SIZE_BITS | excerpt->size);
+    return (struct excerpt){guess >> GUESS_SIZE_BITS, guess % (1U << GUESS_SIZE_BITS), .is_guess = true};
+}
+
+/* Places that lie close together become one guess. */
+static void remember(struct memory_reader *reader, uintptr_t start, uintptr_t end)
+{
+    size_t index = 0;
+    for (; index < reader->guess_count; index++) {
+        struct excerpt other = excerpt_of_guess(reader->guesses[index]);
+        uintptr_t first = min_u64(start, other.address);
+        uintptr_t last = max_u64(end, other.address + other.size);
+        if (last - first <= min_u64(end - start + other.size + EXCERPT_ALIGNMENT, VIEW_MAX_BYTES)) {
+            start = first;
+            end = last;
+            break;
+        }
+    }
+    if (index == GUESS_LIMIT || start >> (64 - GUESS_SIZE_BITS))
+        return;
+    reader->guesses[index] = start << GUESS_SIZE_BITS | (end - start);
+    reader->guess_count += index == reader->guess_count;
+}
+
+static bool holds(const struct excerpt *excerpt, uintptr_t address, size_t size)
+{
+    return address >= excerpt->address && range_fits(address - excerpt->address, size, excerpt->size);
 }
 
 static void want(struct memory_reader *reader, uintptr_t address, size_t size, bool is_text)
@@ -74,14 +131,12 @@ static void want(struct memory_reader *reader, uintptr_t address, size_t size, b
         excerpt.size = (uint16_t)(round_up(address + size + ahead, EXCERPT_ALIGNMENT) - excerpt.address);
     }
     for (const struct excerpt *other = reader->wanted; other < reader->wanted + reader->wanted_count; other++)
-        if (!other->is_text && address >= other->address &&
-            range_fits(address - other->address, size, other->size))
+        if (!other->is_text && holds(other, address, size))
             return;
-    if (reader->wanted_count == EXCERPT_LIMIT)
-        return;
-    reader->wanted[reader->wanted_count++] = excerpt;
-    if (reader->loads)
-        remember(reader, &excerpt);
+    if (!reader->first_address)
+        reader->first_address = address;
+    if (reader->wanted_count < EXCERPT_LIMIT)
+        reader->wanted[reader->wanted_count++] = excerpt;
 }
 
 /* Whether the `known` bytes at `bytes` are enough. */
@@ -94,16 +149,25 @@ static bool take_view(const char *bytes, size_t known, size_t size, bool is_text
     return has_end || length == size;
 }
 
-static size_t sure_bytes(struct memory_reader *reader, uintptr_t address, size_t size)
+/* How many bytes from `address` on can be read directly. The hook has stored something below the stack
+ * pointer. */
+static size_t sure_bytes(const struct reading_place *place, uintptr_t address)
 {
-    if (!reader->has_entered)
-        sure_memory_enter(reader->place.thread);
-    reader->has_entered = true;
-    size_t into = address - reader->mapped_start;
-    size_t bytes = into < reader->mapped_bytes
-                       ? sure_memory_bytes_of_mapped(address, min_u64(size, reader->mapped_bytes - into))
-                       : 0;
-    return bytes ? bytes : sure_memory_bytes(&reader->place, address, size);
+    const uintptr_t in_use[] = {place->stack_pointer - 1, (uintptr_t)__builtin_thread_pointer(),
+                                (uintptr_t)&tls};
+    for (size_t i = 0; i < COUNT_OF(in_use); i++)
+        if ((address ^ in_use[i]) < SMALLEST_PAGE_BYTES)
+            return bytes_to_page_end(address);
+    return 0;
+}
+
+/* `bytes` of the excerpt have served a read at `address`. */
+static void note_use(struct memory_reader *reader, const struct excerpt *excerpt, uintptr_t address,
+                     struct span bytes)
+{
+    if (!constants_keep(reader->place.function, reader->generation, address, bytes) &&
+        (excerpt->is_guess || reader->loads > 1))
+        remember(reader, address, address + bytes.length);
 }
 
 enum read_outcome memory_reader_view(struct memory_reader *reader, uintptr_t address, size_t size,
@@ -112,7 +176,10 @@ enum read_outcome memory_reader_view(struct memory_reader *reader, uintptr_t add
     *view = span_of("");
     if (!size || is_plainly_bad(address))
         return size ? READ_FAULT : READ_DONE;
-    if (take_view((const char *)address, sure_bytes(reader, address, size), size, is_text, view))
+    if (take_view((const char *)address, sure_bytes(&reader->place, address), size, is_text, view))
+        return READ_DONE;
+    size_t kept = constants_find(reader->place.function, address, reader->constant);
+    if (take_view((const char *)reader->constant, kept, size, is_text, view))
         return READ_DONE;
     for (struct excerpt *excerpt = reader->loaded; excerpt < reader->loaded + reader->loaded_count;
          excerpt++) {
@@ -123,9 +190,7 @@ enum read_outcome memory_reader_view(struct memory_reader *reader, uintptr_t add
         if (into > excerpt->size)
             continue;
         if (take_view(reader->pool + excerpt->start + into, excerpt->size - into, size, is_text, view)) {
-            if (excerpt->is_guess)
-                remember(reader, excerpt);
-            excerpt->is_guess = false;
+            note_use(reader, excerpt, address, (struct span){view->start, min_u64(view->length + 1, size)});
             return READ_DONE;
         }
         if (excerpt->ends_in_fault)
@@ -138,69 +203,67 @@ enum read_outcome memory_reader_view(struct memory_reader *reader, uintptr_t add
     return READ_LATER;
 }
 
-/* Gives each excerpt its room in the pool, where texts share what the others leave. One that does not fit
- * waits. */
-static void place_excerpts(struct memory_reader *reader)
+/* Adds the guesses to the `count` excerpts in `loaded`, and returns the new count. */
+static size_t add_guesses(struct memory_reader *reader, size_t count)
 {
-    size_t count = reader->wanted_count;
-    memcpy(reader->loaded, reader->wanted, count * sizeof *reader->loaded);
-    for (size_t i = 0; !reader->loads && i < GUESSES_PER_ROW; i++) {
-        uint64_t guess = LOAD(reader->guesses[i]);
-        if (guess)
-            reader->loaded[count++] =
-                (struct excerpt){guess >> GUESS_SIZE_BITS, guess % (1U << GUESS_SIZE_BITS), .is_guess = true};
+    const struct guess_row *row = row_by_address(reader);
+    if (LOAD(row->tag) != tag_of(reader, reader->first_address)) {
+        row = row_by_thread(reader);
+        if (LOAD(row->tag) != tag_of(reader, reader->place.thread->id))
+            return count;
     }
-    size_t texts = 0;
-    size_t other_bytes = 0;
-    for (size_t i = 0; i < reader->wanted_count; i++) {
-        texts += reader->wanted[i].is_text;
-        other_bytes += reader->wanted[i].is_text ? 0 : reader->wanted[i].size;
+    for (size_t i = 0; i < GUESS_LIMIT; i++) {
+        struct excerpt guess = excerpt_of_guess(LOAD(row->guesses[i]));
+        reader->has_guessed |= guess.size != 0;
+        if (guess.size)
+            reader->loaded[count++] = guess;
     }
-    size_t share =
-        max_u64(excess_over(EXCERPT_POOL_BYTES, other_bytes) / max_u64(texts, 1), SHORTEST_TEXT_BYTES);
-    size_t used = 0;
-    reader->loaded_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct excerpt excerpt = reader->loaded[i];
-        if (excerpt.is_text && !reader->needs_whole_texts)
-            excerpt.size = (uint16_t)min_u64(excerpt.size, share);
-        if (excerpt.is_guess)
-            excerpt.size = (uint16_t)min_u64(excerpt.size, EXCERPT_POOL_BYTES - used);
-        if (!excerpt.size || excerpt.size > EXCERPT_POOL_BYTES - used)
-            continue;
-        excerpt.start = (uint16_t)used;
-        used += excerpt.size;
-        reader->loaded[reader->loaded_count++] = excerpt;
-    }
+    return count;
+}
+
+/* Allocators mostly go upwards, so most of the margin comes after the excerpt. */
+static void widen(struct excerpt *excerpt, size_t margin)
+{
+    size_t before = min_u64(margin / 3, excerpt->address % SMALLEST_PAGE_BYTES);
+    size_t after = min_u64(margin - before, bytes_to_page_end(excerpt->address + excerpt->size - 1) - 1);
+    excerpt->address -= before;
+    excerpt->size = (uint16_t)(excerpt->size + before + after);
 }
 
 /*
- * Copies the parts in order, up to the first that cannot be read, and returns how many that were. The kernel
- * does the reading, so even memory that another thread unmaps meanwhile cannot crash the program.
+ * Gives each excerpt its room in the pool. Texts share what the others leave, and the others then share what
+ * is still spare. One that does not fit waits.
  */
-static size_t copy_parts(const struct thread *thread, const struct iovec *local, const struct iovec *remote,
-                         size_t count)
+static void place_excerpts(struct memory_reader *reader)
 {
-    if (LOAD(runtime.confined))
-        return 0;
-    long result =
-        SYSTEM_CALL(SYS_process_vm_readv, thread->tid, (long)local, (long)count, (long)remote, (long)count);
-    size_t done = 0;
-    if (result >= 0 || result == -EFAULT) {
-        while (done < count && result >= (long)local[done].iov_len)
-            result -= (long)local[done++].iov_len;
-        return done;
+    struct excerpt *excerpts = reader->loaded;
+    memcpy(excerpts, reader->wanted, reader->wanted_count * sizeof *excerpts);
+    size_t count = reader->loads ? reader->wanted_count : add_guesses(reader, reader->wanted_count);
+    size_t texts = 0;
+    size_t spare = EXCERPT_POOL_BYTES;
+    for (size_t i = 0; i < count; i++) {
+        texts += excerpts[i].is_text;
+        spare = excess_over(spare, excerpts[i].is_text ? 0 : excerpts[i].size);
     }
-    /* A sandbox or an emulator may refuse that system call. */
-    for (; done < count; done++) {
-        uintptr_t address = (uintptr_t)remote[done].iov_base;
-        size_t size = remote[done].iov_len;
-        if (!page_is_readable(address) ||
-            (size > bytes_to_page_end(address) && !page_is_readable(address + size - 1)))
-            break;
-        memcpy(local[done].iov_base, remote[done].iov_base, size);
+    size_t share = max_u64(spare / max_u64(texts, 1), SHORTEST_TEXT_BYTES);
+    for (size_t i = 0; i < count; i++) {
+        if (excerpts[i].is_text && !reader->needs_whole_texts)
+            excerpts[i].size = (uint16_t)min_u64(excerpts[i].size, share);
+        spare = excess_over(spare, excerpts[i].is_text ? excerpts[i].size : 0);
     }
-    return done;
+    size_t margin = min_u64(spare / max_u64(count - texts, 1), MOST_MARGIN_BYTES);
+    size_t used = 0;
+    reader->loaded_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct excerpt excerpt = excerpts[i];
+        if (!excerpt.is_text)
+            widen(&excerpt, margin);
+        if (excerpt.size > EXCERPT_POOL_BYTES - used)
+            continue;
+        excerpt.start = (uint16_t)used;
+        used += excerpt.size;
+        excerpts[reader->loaded_count++] = excerpt;
+    }
 }
 
 struct parts {
@@ -227,7 +290,6 @@ static void add_parts(struct parts *parts, struct memory_reader *reader, bool of
 
 void memory_reader_load(struct memory_reader *reader)
 {
-    leave_sure_memory(reader);
     place_excerpts(reader);
     reader->wanted_count = 0;
     reader->loads++;
@@ -238,7 +300,7 @@ void memory_reader_load(struct memory_reader *reader)
     add_parts(&parts, reader, false, true);
     add_parts(&parts, reader, true, false);
     add_parts(&parts, reader, true, true);
-    size_t done = copy_parts(reader->place.thread, parts.local, parts.remote, parts.count);
+    size_t done = kernel_copy(reader->place.thread, parts.local, parts.remote, parts.count);
     for (size_t i = 0; i < reader->loaded_count; i++)
         reader->loaded[i].size = 0;
     for (size_t i = 0; i < parts.count && i <= done; i++) {
@@ -252,11 +314,9 @@ bool memory_read(struct reading_place place, uintptr_t address, size_t size, voi
 {
     if (is_plainly_bad(address))
         return false;
-    sure_memory_enter(place.thread);
-    bool is_sure = sure_memory_bytes(&place, address, size) == size;
-    if (is_sure)
-        memcpy(out, (const void *)address, size);
-    sure_memory_leave(place.thread);
-    return is_sure ||
-           copy_parts(place.thread, &(struct iovec){out, size}, &(struct iovec){(void *)address, size}, 1);
+    if (sure_bytes(&place, address) < size)
+        return kernel_copy(place.thread, &(struct iovec){out, size}, &(struct iovec){(void *)address, size},
+                           1);
+    memcpy(out, (const void *)address, size);
+    return true;
 }

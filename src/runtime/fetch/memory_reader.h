@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/span.h"
+#include "runtime/core/thread.h"
 #include "runtime/fetch/state.h"
-#include "runtime/fetch/sure_memory.h"
 
 #define EXCERPT_LIMIT 16
 #define EXCERPT_POOL_BYTES (3 * KB)
@@ -30,20 +30,28 @@ struct excerpt {
     bool ends_in_fault;
 };
 
+/* Where a thread was when a hook was called. */
+struct reading_place {
+    const struct thread *thread; /* the caller's */
+    uintptr_t stack_pointer;
+    uintptr_t function; /* an address in the module that is running; 0 if that is not known */
+};
+
 struct memory_reader {
     struct reading_place place;
-    uint64_t *guesses; /* a row of fetch_state.guesses */
+    uintptr_t key;
+    uintptr_t first_address; /* that the kernel had to be asked for */
+    uint32_t generation;     /* of the constants, before any load */
     uint16_t loads;
     uint8_t guess_count;
     uint8_t wanted_count;
     uint8_t loaded_count;
-    bool has_entered;
+    bool has_guessed;
     bool needs_whole_texts;
-    /* Memory that the caller knows to be mapped. */
-    uintptr_t mapped_start;
-    size_t mapped_bytes;
+    uint64_t guesses[GUESS_LIMIT]; /* for later records */
     struct excerpt wanted[EXCERPT_LIMIT];
-    struct excerpt loaded[EXCERPT_LIMIT + GUESSES_PER_ROW];
+    struct excerpt loaded[EXCERPT_LIMIT + GUESS_LIMIT];
+    uint64_t constant[CONSTANT_WORDS];
     char pool[EXCERPT_POOL_BYTES];
 };
 
@@ -52,8 +60,8 @@ void memory_reader_init(struct memory_reader *reader, struct reading_place place
 void memory_reader_deinit(struct memory_reader *reader);
 
 /*
- * Sets `view` to the `size` bytes at `address`, which can be read until the next load. With `is_text`, it
- * ends before the first NUL, and what lies after that need not be readable.
+ * Sets `view` to the `size` bytes at `address`, which can be read until the next view or load. With
+ * `is_text`, it ends before the first NUL, and what lies after that need not be readable.
  */
 enum read_outcome memory_reader_view(struct memory_reader *reader, uintptr_t address, size_t size,
                                      bool is_text, struct span *view);

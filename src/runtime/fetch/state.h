@@ -4,49 +4,37 @@
 #include "runtime/core/variables.h"
 #include "runtime/patch/code_ranges.h"
 
-#define DOUBTED_PAGE_BITS ((size_t)1 << 16)
-#define SURE_READER_SHARDS 16
-#define GUESS_ROWS 64
-#define GUESSES_PER_ROW 4
+/* The size of the longest constant of which a copy is kept. */
+#define CONSTANT_WORDS 28
+#define GUESS_LIMIT 7
+/* Primes, so that blocks of one size spread over all rows. */
+#define ROWS_BY_ADDRESS 251
+#define ROWS_BY_THREAD 61
 
-/* sure_memory.c explains the protocol. */
-struct sure_memory { // NOLINT(clang-analyzer-optin.performance.Padding): the readers have their own lines
-    /* Changed by atomic addition: sure_memory_enter() and sure_memory_leave() pair with wait_for_readers().
+struct constants {
+    /* Any thread sets it without a lock, and nothing clears it. */
+    bool may_change;
+
+    /* The rest are set under the runtime's lock. The release of `copies` pairs with the acquire in row_of().
      */
-    struct {
-        OWN_CACHE_LINE uint32_t count;
-    } readers[SURE_READER_SHARDS];
-
-    /* Any thread sets these without a lock, and nothing clears them. */
-    uint64_t doubted_pages[DOUBTED_PAGE_BITS / 64]; /* by the low bits of a page's number */
-    bool has_unseen_changes;
-    bool has_stuck_reader;
-
-    /* Set under the runtime's lock. The release of `is_ready` pairs with the acquire in sure_memory_bytes().
-     */
-    bool is_ready;
     bool is_joined_at_start;
-    uintptr_t heap_start;
-    void *const *heap_end; /* libc's variable; NULL if it is not known */
-    uintptr_t environment_end;
-    /* The extent of the thread-local variables that every thread has from its start, from the thread pointer.
-     */
-    ptrdiff_t thread_locals_start;
-    ptrdiff_t thread_locals_end;
+    struct constant_copy *copies;
+    /* It rises once a module's segments are gone. The release pairs with constants_generation(). */
+    uint32_t generation;
+    /* The read-only ones. A range's data is its module's address if that can be unloaded, or else NULL. */
+    struct code_ranges segments;
+};
 
-    /* Under the runtime's lock. A range's data is its module's address if that can be unloaded, or else NULL.
-     */
-    struct code_ranges constants;
-    struct code_ranges variables;
+/* See memory_reader.c. These are only hints, which any thread reads and stores without a lock. */
+struct guess_row {
+    OWN_CACHE_LINE uint64_t tag;
+    uint64_t guesses[GUESS_LIMIT];
 };
 
 struct fetch_state {
-    struct sure_memory sure;
-
-    /* See memory_reader.c. They are only hints, which any thread reads and stores without a lock. */
-    struct {
-        OWN_CACHE_LINE uint64_t excerpts[GUESSES_PER_ROW];
-    } guesses[GUESS_ROWS];
+    struct guess_row guesses_by_address[ROWS_BY_ADDRESS];
+    struct guess_row guesses_by_thread[ROWS_BY_THREAD];
+    struct constants constants;
 };
 
 RUNTIME_VARIABLE struct fetch_state fetch_state;

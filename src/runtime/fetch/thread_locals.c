@@ -121,7 +121,7 @@ const struct thread_locals *thread_locals_create(uintptr_t address)
     return locals;
 }
 
-struct thread_local_block thread_locals_find(const struct thread_locals *locals, size_t offset)
+uintptr_t thread_locals_find(const struct thread_locals *locals, size_t offset)
 {
     static const char zeros[VIEW_MAX_BYTES];
     uintptr_t thread_pointer = (uintptr_t)__builtin_thread_pointer();
@@ -129,12 +129,11 @@ struct thread_local_block thread_locals_find(const struct thread_locals *locals,
     if (!fixed && LOAD(*locals->given_offset) > 0)
         fixed = THREAD_LOCALS_DIRECTION * LOAD(*locals->given_offset);
     if (fixed)
-        return (struct thread_local_block){thread_pointer + (uintptr_t)fixed, locals->bytes};
+        return thread_pointer + (uintptr_t)fixed;
     const struct dtv_entry *dtv = *(const struct dtv_entry *const *)(thread_pointer + locals->dtv_offset);
     uintptr_t start =
         dtv->value >= locals->generation && locals->number <= dtv[-1].value ? dtv[locals->number].value : 0;
     if (start && start != NOT_ALLOCATED)
-        return (struct thread_local_block){start, locals->bytes};
-    return offset < locals->image_bytes ? (struct thread_local_block){locals->image, locals->image_bytes}
-                                        : (struct thread_local_block){(uintptr_t)zeros - offset, 0};
+        return start;
+    return offset < locals->image_bytes ? locals->image : (uintptr_t)zeros - offset;
 }

@@ -13,13 +13,9 @@ struct thread_locals;
  */
 const struct thread_locals *thread_locals_create(uintptr_t address);
 
-struct thread_local_block {
-    uintptr_t start;
-    size_t bytes; /* these are mapped */
-};
-
 /*
- * Safe in a hook. A thread that has not yet used the variables of a library from dlopen has no copy of them.
- * It then gets a block in which the variable at `offset` has its initial value.
+ * Returns the address of the block that has them. Safe in a hook. A thread that has not yet used the
+ * variables of a library from dlopen has no copy of them. It then gets a block in which the variable at
+ * `offset` has its initial value.
  */
-struct thread_local_block thread_locals_find(const struct thread_locals *locals, size_t offset);
+uintptr_t thread_locals_find(const struct thread_locals *locals, size_t offset);

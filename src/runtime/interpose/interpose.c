@@ -3,7 +3,7 @@
 #include "runtime/core/lineage.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
-#include "runtime/fetch/sure_memory.h"
+#include "runtime/fetch/constants.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/interpose/imports.h"
 #include "runtime/trail/publish.h"
@@ -45,8 +45,8 @@ unsigned interpose_groups_wanted(void)
 
 void interpose_begin_at_start(void)
 {
-    sure_memory_begin_at_start();
-    if (sure_memory_is_wanted() && !loader.is_static)
+    constants_begin_at_start();
+    if (constants_are_wanted() && !loader.is_static)
         STORE(runtime.interposed, runtime.interposed | INTERPOSE_MAPPINGS);
     interpose_state.groups_from_start = runtime.interposed;
 }

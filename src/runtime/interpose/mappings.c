@@ -1,15 +1,15 @@
 /*
- * The calls by which a program can make its own memory unreadable. They record no event. They are interposed
- * only where probes may read that memory directly (fetch/sure_memory.c).
+ * The calls by which a program can change its own constants. They record no event. They are interposed
+ * only where probes may use copies of those (fetch/constants.c).
  */
-#include "runtime/fetch/sure_memory.h"
+#include "runtime/fetch/constants.h"
 #include "runtime/interpose/interpose.h"
 
 #include <sys/syscall.h>
 
 // clang-format off
 #define MAPPING_FUNCTIONS(X) \
-    X(mprotect, SYS_mprotect) X(pkey_mprotect, SYS_pkey_mprotect) X(madvise, SYS_madvise) \
+    X(mprotect, SYS_mprotect) X(pkey_mprotect, SYS_pkey_mprotect) \
     X(munmap, SYS_munmap) X(mremap, SYS_mremap) X(mmap, SYS_mmap) X(mmap64, SYS_mmap)
 // clang-format on
 
@@ -24,7 +24,7 @@ typedef long mapping_function(long, long, long, long, long, long);
 #define X(name, number)                                                                                      \
     static long interpose_##name(long first, long second, long third, long fourth, long fifth, long sixth)   \
     {                                                                                                        \
-        sure_memory_notice_call((const long[]){number, first, second, third, fourth, fifth, sixth});         \
+        constants_notice_call((const long[]){number, first, second, third, fourth, fifth, sixth});           \
         mapping_function *next = LOAD(interpose_state.mappings[AT_##name].definition.address);               \
         return next(first, second, third, fourth, fifth, sixth);                                             \
     }

@@ -53,7 +53,7 @@ struct interpose_state {
     struct interposed_target locks[17];
     struct interposed_target signals[7];
     struct interposed_target threads[2];
-    struct interposed_target mappings[7];
+    struct interposed_target mappings[6];
 
     /* Under the runtime's lock. */
     unsigned groups_from_start; /* those that have been on since before any of the program's code ran */

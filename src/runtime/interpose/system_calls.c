@@ -8,7 +8,7 @@
 #include "runtime/core/confinement.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/thread.h"
-#include "runtime/fetch/sure_memory.h"
+#include "runtime/fetch/constants.h"
 #include "runtime/interpose/exec.h"
 #include "runtime/interpose/memory_lock.h"
 #include "runtime/trail/control_thread.h"
@@ -63,7 +63,7 @@ static long call_syscall(long number, long first, long second, long third, long 
 void *wrapper_syscall(const struct hooked_call *call, const long *words)
 {
     (void)call;
-    sure_memory_notice_call(words);
+    constants_notice_call(words);
     if ((words[0] == SYS_execve || words[0] == SYS_execveat) && loader_next(WRAPPED_syscall))
         return exec_system_call;
     if (words[0] == SYS_mlockall && loader_next(WRAPPED_syscall))

@@ -7,7 +7,7 @@
 #include "base/system_call.h"
 #include "runtime/core/loader.h"
 #include "runtime/coroutine/switches.h"
-#include "runtime/fetch/sure_memory.h"
+#include "runtime/fetch/constants.h"
 #include "runtime/hooks/graph.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/hooks/writer.h"
@@ -39,7 +39,7 @@ static void *enter_loader(enum wrapped function, struct hooked_call *call, const
     else
         modules_catch_up();
     if (function == WRAPPED_dlsym || function == WRAPPED_dlvsym)
-        sure_memory_notice_lookup((const char *)arguments[1]);
+        constants_notice_lookup((const char *)arguments[1]);
     return loader_next(function);
 }
 

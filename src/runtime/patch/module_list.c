@@ -3,7 +3,7 @@
 #include "base/pages.h"
 #include "runtime/core/loader.h"
 #include "runtime/events/probe_points.h"
-#include "runtime/fetch/sure_memory.h"
+#include "runtime/fetch/constants.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/module_memory.h"
@@ -74,8 +74,8 @@ static void forget(struct module *module)
 {
     return_addresses_forget(module->mapping.start);
     points_forget(module->mapping.start, module->mapping.end);
-    if (module->is_in_sure_memory)
-        sure_memory_forget(module->mapping.start, module->mapping.end);
+    if (module->has_known_constants)
+        constants_forget(module->mapping.start, module->mapping.end);
     areas_destroy(module->traced.areas);
     usdt_module_destroy(module->traced.usdt);
     detours_deinit(&module->imports.detours);

@@ -14,7 +14,7 @@ struct module {
     unsigned interposed;   /* the value of runtime.interposed that its imports were last set for, plus 1 */
     uint64_t searched_for; /* the value of runtime.filter_functions that it was last searched for */
     struct interposed_module imports;
-    bool is_in_sure_memory;
+    bool has_known_constants;
     bool is_present; /* for module_list_prune() */
 };
 

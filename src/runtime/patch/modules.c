@@ -15,7 +15,7 @@
 #include "runtime/core/runtime.h"
 #include "runtime/coroutine/boost_context.h"
 #include "runtime/events/function_ranges.h"
-#include "runtime/fetch/sure_memory.h"
+#include "runtime/fetch/constants.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/interpose/imports.h"
 #include "runtime/interpose/interpose.h"
@@ -179,13 +179,13 @@ static int find_filter_functions(struct dl_phdr_info *loaded, size_t size, void 
     return 0;
 }
 
-static int add_to_sure_memory(struct dl_phdr_info *loaded, size_t size, void *context)
+static int add_constants(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
     struct module *module = module_list_find(loaded);
-    if (module && !module->is_in_sure_memory) {
-        sure_memory_add_module(loaded);
-        module->is_in_sure_memory = true;
+    if (module && !module->has_known_constants) {
+        constants_add_module(loaded);
+        module->has_known_constants = true;
     }
     return 0;
 }
@@ -217,9 +217,9 @@ static void update_modules(void *first_module)
         interpose_follow_handlers();
         interpose_report_own_allocator();
     }
-    if (sure_memory_is_wanted()) {
-        loader.iterate_modules(add_to_sure_memory, NULL);
-        sure_memory_finish();
+    if (constants_are_wanted()) {
+        loader.iterate_modules(add_constants, NULL);
+        constants_finish();
     }
 }
 
