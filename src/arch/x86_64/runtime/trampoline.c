@@ -53,9 +53,9 @@ struct copier {
     size_t end;                    /* the offset in the space's code */
     bool writes_rows;
     bool failed;
-    bool ends_in_operand; /* the last byte so far is not the start of an instruction */
-    struct origin origin; /* of the instruction at hand */
-    uint32_t pushed;      /* by the trampoline itself, there */
+    bool ends_in_operand;        /* the last byte so far is not the start of an instruction */
+    struct unwind_origin origin; /* of the instruction at hand */
+    uint32_t pushed;             /* by the trampoline itself, there */
     uint16_t
         copies[RELOCATED_MAX_BYTES]; /* each instruction's offset in the trampoline, from the last pass */
 };

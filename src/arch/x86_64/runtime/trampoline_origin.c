@@ -39,10 +39,10 @@ static int32_t growth_of(const struct decoder *decoder, const uint8_t *code, siz
     return is_known ? effects.stack_growth : STACK_CHANGE_UNKNOWN;
 }
 
-struct origin origin_at(const struct trampoline_plan *plan, const struct decoder *decoder,
-                        const struct opening *opening, size_t at)
+struct unwind_origin origin_at(const struct trampoline_plan *plan, const struct decoder *decoder,
+                               const struct opening *opening, size_t at)
 {
-    struct origin origin = {.address = plan->address + at};
+    struct unwind_origin origin = {.address = plan->address + at};
     if (!is_ambiguous(plan, at))
         return origin;
     if (plan->original[at] == OPCODE_RETURN)
@@ -53,7 +53,7 @@ struct origin origin_at(const struct trampoline_plan *plan, const struct decoder
         int32_t growth = growth_of(decoder, plan->original + offset, opening->items[index].length);
         if (growth == STACK_CHANGE_UNKNOWN)
             break;
-        origin = (struct origin){plan->address + offset, origin.sunk + growth};
+        origin = (struct unwind_origin){plan->address + offset, origin.sunk + growth};
     }
     return origin;
 }
