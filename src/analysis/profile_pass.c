@@ -32,7 +32,7 @@ struct usage {
     ARRAY(struct counted_stretch) earlier;
 };
 
-struct thread_usage {
+struct thread_times {
     struct id_map places; /* from a row, plus 1, to an index into `usages` */
     ARRAY(struct usage) usages;
     struct off_cpu_history off_cpu;
@@ -105,7 +105,7 @@ ALWAYS_INLINE uint32_t row_of(struct profile_pass *pass, const struct event *eve
     return UNLIKELY(pass->profile->mode == PROFILE_PER_THREAD) ? thread_row(pass, event, row) : row;
 }
 
-ALWAYS_INLINE uint32_t place_of_usage(struct thread_usage *stack, uint32_t row)
+ALWAYS_INLINE uint32_t place_of_usage(struct thread_times *stack, uint32_t row)
 {
     const struct id_map_cell *place = id_map_find(&stack->places, row + 1);
     if (LIKELY(place))
@@ -117,19 +117,19 @@ ALWAYS_INLINE uint32_t place_of_usage(struct thread_usage *stack, uint32_t row)
 
 ALWAYS_INLINE struct usage *usage_of(struct profile_pass *pass, const struct task *task, uint32_t row)
 {
-    struct thread_usage *stack = ARRAY_AT(pass->threads, task->index);
+    struct thread_times *stack = ARRAY_AT(pass->threads, task->index);
     uint32_t place = place_of_usage(stack, row);
     return &stack->usages.items[place];
 }
 
-static void forget_stack(struct thread_usage *thread)
+static void forget_stack(struct thread_times *thread)
 {
     for (size_t i = 0; i < thread->usages.count; i++)
         free(thread->usages.items[i].earlier.items);
     free(thread->usages.items);
     free(thread->off_cpu.points.items);
     id_map_deinit(&thread->places);
-    *thread = (struct thread_usage){0};
+    *thread = (struct thread_times){0};
 }
 
 static void push_stretch(struct usage *usage, struct counted_stretch stretch)

@@ -9,7 +9,7 @@
 #include <pthread.h>
 
 struct plain_sums;
-struct thread_usage;
+struct thread_times;
 
 struct profile_pass {
     struct sink sink;
@@ -22,7 +22,7 @@ struct profile_pass {
     uint32_t id_limit;
     uint32_t *name_numbers;  /* by function id: its number in `names` plus 1, or 0 */
     struct name_table names; /* except in PROFILE_PER_THREAD, a name's number is its row */
-    ARRAY(struct thread_usage) threads;
+    ARRAY(struct thread_times) threads;
     struct plain_sums *sums;
     struct parents *parents;
     pthread_mutex_t *labels_lock; /* set it if passes on other threads use the same trace */

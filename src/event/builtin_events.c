@@ -16,12 +16,22 @@ struct builtin_field {
 #define POINTER(name) NUMBER("const void *", name, 8, POINTER)
 #define INT(name) NUMBER("int", name, 4, SIGNED)
 #define PID(name) NUMBER("pid_t", name, 4, SIGNED)
+#define U8(name) NUMBER("u8", name, 1, UNSIGNED)
+#define U16(name) NUMBER("u16", name, 2, UNSIGNED)
 #define U32(name) NUMBER("u32", name, 4, UNSIGNED)
 #define U64(name) NUMBER("u64", name, 8, UNSIGNED)
 #define COMM(name) {"char", name, {1, THREAD_NAME_BYTES, 1, FTRAIL_KIND_SIGNED, FTRAIL_SHAPE_ARRAY}}
 #define STRING(name) {"char", name, {4, 4, 1, FTRAIL_KIND_SIGNED, FTRAIL_SHAPE_DYNAMIC}}
 
 #define LOCK_KINDS "__print_flags(REC->flags, \"|\", { 2, \"READ\" }, { 4, \"WRITE\" }, { 32, \"MUTEX\" })"
+#define CALL_SYMBOL(number, name) ", { " #number ", \"" #name "\" }"
+#define WAIT_KINDS "__print_symbolic(REC->kind, { 0, \"mutex\" }, { 1, \"rwlock\" }, { 2, \"condition\" }, " \
+                   "{ 3, \"semaphore\" }, { 4, \"futex\" }, { 5, \"join\" }, { 6, \"pipe\" }, { 7, \"eventfd\" }, " \
+                   "{ 8, \"socket\" }, { 9, \"poll\" }, { 10, \"sleep\" }, { 11, \"file\" }, { 12, \"child\" }, " \
+                   "{ 13, \"other\" })"
+#define WAKE_ACTIONS "__print_symbolic(REC->action, { 0, \"none\" }, { 1, \"unlock\" }, { 2, \"notify\" }, " \
+                     "{ 3, \"post\" }, { 4, \"futex\" }, { 5, \"write\" }, { 6, \"close\" }, { 7, \"read\" }, " \
+                     "{ 8, \"thread_exit\" }, { 9, \"exit\" }, { 10, \"signal\" })"
 #define NOISE_ARGUMENTS "REC->start / 1000000000, REC->start % 1000000000, REC->duration, " \
                         "REC->inner ? \"inner\" : \"outer\""
 
@@ -47,6 +57,14 @@ static const struct {
     [BUILTIN_SIGNAL_DELIVER] = {"signal", "signal_deliver",
         {ADDRESS("sa_handler"), INT("sig")},
         "sig=%d sa_handler=%ps", "REC->sig, (void *)REC->sa_handler"},
+    [BUILTIN_WAIT_END] = {"wait", "wait_end",
+        {U64("wait_ns"), U64("object"), U64("mutex"), U8("call"), U8("kind"), U8("action"), U8("flags"), U32("wakes")},
+        "%s kind=%s wait_ns=%llu action=%s object=0x%llx",
+        "__print_symbolic(REC->call" WAIT_CALLS(CALL_SYMBOL) "), " WAIT_KINDS ", REC->wait_ns, " WAKE_ACTIONS
+        ", REC->object"},
+    [BUILTIN_WAKE] = {"wait", "wake",
+        {U64("object"), U16("action"), U16("flags")},
+        "action=%s object=0x%llx", WAKE_ACTIONS ", REC->object"},
     [BUILTIN_HOLD] = {"ftrace", "lockhold",
         {POINTER("lock_addr"), ADDRESS("call_site"), U32("step")},
         "pthread_%s(%p) <-%ps",

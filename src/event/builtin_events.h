@@ -6,6 +6,7 @@
 
 #include "event/event_format.h"
 #include "event/format_builder.h"
+#include "event/wait_records.h"
 #include "ring/record.h"
 #include "shm/settings.h"
 
@@ -18,6 +19,8 @@ enum builtin_event {
     BUILTIN_CONTENTION_BEGIN,
     BUILTIN_CONTENTION_END,
     BUILTIN_SIGNAL_DELIVER,
+    BUILTIN_WAIT_END,
+    BUILTIN_WAKE,
     BUILTIN_HOLD, /* for the tracer lockhold */
     /* The event collector makes these from perf's records. */
     BUILTIN_SWITCH,

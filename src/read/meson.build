@@ -64,5 +64,6 @@ tool_sources += files(
   'trail_file.c',
   'unpacking.c',
   'untimed.c',
+  'waits.c',
   'wall_clock.c',
 )

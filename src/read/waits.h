@@ -1,26 +1,10 @@
 /* Pairs the records of a thread's waits, and finds the thread that ended each. */
 #pragma once
 
+#include "event/wait_records.h"
 #include "read/event.h"
 
 struct trace;
-
-enum wait_kind {
-    WAIT_MUTEX,
-    WAIT_RWLOCK,
-    WAIT_CONDITION,
-    WAIT_SEMAPHORE,
-    WAIT_FUTEX,
-    WAIT_JOIN,
-    WAIT_PIPE,
-    WAIT_EVENTFD,
-    WAIT_SOCKET,
-    WAIT_POLL, /* for any of several descriptors, or a signal */
-    WAIT_SLEEP,
-    WAIT_FILE,
-    WAIT_CHILD,
-    WAIT_OTHER, /* another system call that may take long, such as fork */
-};
 
 /* Times are in ticks. */
 struct wait {
@@ -31,6 +15,13 @@ struct wait {
     /* The `id` of the task that ended it, if `woken_at` is not 0. For a lock, that was its last holder. */
     uint32_t waker;
     uint64_t woken_at;
+    /*
+     * If `held_until` is not 0: the task that held a lock for the longest part of the wait, and that part.
+     * For a condition, the lock is its mutex, and the part lies after `woken_at`.
+     */
+    uint32_t holder;
+    uint64_t held_from;
+    uint64_t held_until;
 };
 
 /* What the kernel has counted for a thread so far. */
@@ -53,9 +44,14 @@ union wait_details {
     struct thread_usage usage;
 };
 
+/* The name of an enum wait_call. */
+const char *wait_call_name(unsigned call);
+
 struct waits;
 
 struct waits *waits_create(struct trace *trace);
 void waits_destroy(struct waits *waits);
+/* Call it before a replay that starts later than the trace, so that unseen wakes are not taken for none. */
+void waits_start_at(struct waits *waits, uint64_t time);
 /* Takes each EVENT_RECORD, EVENT_LOST and EVENT_THREAD_END of a replay, which may start at any time. */
 enum wait_news waits_take(struct waits *waits, const struct event *event, union wait_details *details);

@@ -114,4 +114,10 @@ runtime_sources += files(
   'usdt/sites.c',
   'values/plans.c',
   'values/record.c',
+  'waits/descriptor_calls.c',
+  'waits/descriptor_scan.c',
+  'waits/descriptors.c',
+  'waits/polls.c',
+  'waits/thread_calls.c',
+  'waits/waiting.c',
 )

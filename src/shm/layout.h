@@ -23,6 +23,7 @@
 #include "shm/sent_signals.h"
 #include "shm/shadow_stack.h"
 #include "shm/snapshot.h"
+#include "shm/waiters.h"
 #include "shm/waits.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
@@ -106,6 +107,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     struct control_starts control_starts;
     struct descendants descendants;
     struct call_counter_index call_counters;
+    struct waiters waiters;
     uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
 };
 

@@ -23,3 +23,4 @@ if cmocka.found()
   executable('untimed_test', 'untimed_test.c', 'builder.c', dependencies: [tools, cmocka])
   executable('wall_clock_test', 'wall_clock_test.c', 'builder.c', dependencies: [tools, cmocka])
 endif
+executable('list_waits', 'list_waits.c', dependencies: tools)

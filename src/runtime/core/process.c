@@ -16,6 +16,7 @@
 #include "runtime/patch/modules.h"
 #include "runtime/trail/control_thread.h"
 #include "runtime/trail/prefault.h"
+#include "runtime/waits/thread_calls.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -203,6 +204,7 @@ __attribute__((destructor)) void process_end(void)
     /* A vfork child ends on its parent's memory. */
     if (!runtime.joined || LOAD(process.canary) != PROCESS_CANARY || tls.borrowers)
         return;
+    waits_note_process_end();
     mark_own_shadow_stacks_as_exiting();
     struct thread *thread = thread_if_any();
     if (thread && thread->shadow && thread->birth == process.birth &&

@@ -18,6 +18,7 @@
 #include "runtime/hooks/secondary.h"
 #include "runtime/hooks/stacks.h"
 #include "runtime/hooks/writer.h"
+#include "runtime/waits/thread_calls.h"
 
 #include <string.h>
 #include <sys/prctl.h>
@@ -352,6 +353,7 @@ static void end_thread(void *round)
         writer_release_abandoned(thread, thread->pool_user);
         graph_abandon_all(thread);
         switches_end_thread(thread);
+        waits_note_thread_end();
         writer_end_thread(thread);
     }
     /* A later traced call, such as libc's call of the program's free(), starts the thread afresh. */

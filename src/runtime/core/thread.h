@@ -87,6 +87,9 @@ struct thread {
     uint8_t handlers; /* how many of its stored frames have FRAME_HANDLER */
     uint32_t held_count;
     struct held_lock held[HELD_LOCK_LIMIT]; /* for the tracer lockhold, the oldest first */
+    /* The latest array of a poll that was found to be readable. */
+    uintptr_t polled_array;
+    size_t polled_bytes;
     struct stack_bounds stack;
     struct stack_state running; /* the stack that the stored calls are on */
     /*

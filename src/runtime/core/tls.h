@@ -41,6 +41,11 @@ struct tls {
     uint32_t vforks;
     uintptr_t vfork_returns[VFORK_NESTING];
 
+    /* While signal thunks are installed: a count of the handlers that it has begun, and the latest's signal.
+     */
+    uint8_t signals_taken;
+    uint8_t last_signal;
+
     bool is_forking;
     bool has_ended; /* its destructors have run, but libc may still call traced code */
 };

@@ -32,6 +32,7 @@
 #include "runtime/unwind/state.h"
 #include "runtime/usdt/state.h"
 #include "runtime/values/state.h"
+#include "runtime/waits/state.h"
 #include "shm/attach_request.h"
 
 /* What all folders share. The assembly hooks address `runtime` by name. */
@@ -45,6 +46,7 @@ OWN_CACHE_LINE struct events_state events_state;
 OWN_CACHE_LINE struct fetch_state fetch_state;
 OWN_CACHE_LINE struct hooks_state hooks_state;
 OWN_CACHE_LINE struct interpose_state interpose_state;
+OWN_CACHE_LINE struct waits_state waits_state;
 OWN_CACHE_LINE struct levels_state levels_state;
 OWN_CACHE_LINE struct patch_state patch_state;
 OWN_CACHE_LINE struct stack_range lingering_calls;

@@ -11,8 +11,10 @@
 #include <errno.h>
 #include <string.h>
 
-static const struct interposed_function *const tables[] = {
-    interposed_memory, interposed_locks, interposed_signals, interposed_threads, interposed_mappings};
+static const struct interposed_function *const tables[] = {interposed_memory,   interposed_locks,
+                                                           interposed_signals,  interposed_threads,
+                                                           interposed_mappings, interposed_descriptor_calls,
+                                                           interposed_polls,    interposed_thread_calls};
 
 static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
     [BUILTIN_KMALLOC] = INTERPOSE_MEMORY,
@@ -20,6 +22,9 @@ static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
     [BUILTIN_CONTENTION_BEGIN] = INTERPOSE_CONTENTION,
     [BUILTIN_CONTENTION_END] = INTERPOSE_CONTENTION,
     [BUILTIN_SIGNAL_DELIVER] = INTERPOSE_SIGNALS,
+    /* The thunks tell an interrupted wait which signal it was. */
+    [BUILTIN_WAIT_END] = INTERPOSE_WAITS | INTERPOSE_SIGNALS,
+    [BUILTIN_WAKE] = INTERPOSE_WAITS,
     [BUILTIN_HOLD] = INTERPOSE_HOLDS,
 };
 
@@ -57,8 +62,8 @@ void interpose_connect_events(void)
         publish_note(
             "function-fork and event-fork miss the threads of a static program; link it dynamically");
     if ((runtime.interposed & ~INTERPOSE_THREADS) && loader.is_static)
-        publish_note(
-            "a static program has no kmem, lock or signal events, and no lockhold; link it dynamically");
+        publish_note("a static program has no kmem, lock, wait or signal events, and no lockhold; link it "
+                     "dynamically");
     for (enum builtin_event builtin = 0; builtin < RUNTIME_BUILTINS; builtin++) {
         struct ftrail_site *site = &interpose_state.sites[builtin];
         site->type = FTRAIL_SITE_EVENT;
@@ -69,9 +74,18 @@ void interpose_connect_events(void)
     }
 }
 
+/* The tables of the waits are long, so a program that never records waits does not pay to search them. */
+static bool is_in_use(const struct interposed_function *table)
+{
+    return table->groups != INTERPOSE_WAITS || interpose_state.has_wanted_waits;
+}
+
 void interpose_find_definitions(void)
 {
+    interpose_state.has_wanted_waits |= (runtime.interposed & INTERPOSE_WAITS) != 0;
     for (size_t i = 0; i < COUNT_OF(tables) && !loader.is_static; i++) {
+        if (!is_in_use(tables[i]))
+            continue;
         for (const struct interposed_function *function = tables[i]; function->name; function++) {
             struct definition found = loader_find(function->name);
             STORE(function->target->definition.address, found.address);
@@ -123,7 +137,8 @@ void interpose_report_own_allocator(void)
 static const struct interposed_function *interposed_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(tables); i++)
-        for (const struct interposed_function *function = tables[i]; function->name; function++)
+        for (const struct interposed_function *function = tables[i]; function->name && is_in_use(tables[i]);
+             function++)
             if (function->name[0] == name[0] && strcmp(function->name, name) == 0)
                 return function;
     return NULL;

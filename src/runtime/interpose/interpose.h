@@ -1,7 +1,7 @@
 /*
- * Events for what a program asks of its libraries: memory, locks and signal handlers. The runtime exports
- * none of those functions. The modules' imports lead to a wrapper only while an event is on, so an event that
- * is off costs nothing.
+ * Events for what a program asks of its libraries: memory, locks, waits and signal handlers. The runtime
+ * exports none of those functions. The modules' imports lead to a wrapper only while an event is on, so an
+ * event that is off costs nothing.
  */
 #pragma once
 
@@ -18,9 +18,11 @@ enum interpose_group {
     INTERPOSE_SIGNALS = 8,
     INTERPOSE_THREADS = 16,  /* not for an event, but for the options function-fork and event-fork */
     INTERPOSE_MAPPINGS = 32, /* on from the program's start to its end, or never */
+    INTERPOSE_WAITS = 64,
 };
 
-/* All of these take their arguments in general registers, and all but the mappings' have four at most. */
+/* All of these take their arguments in general registers, and all but the mappings' and the waits' have four
+ * at most. */
 typedef uintptr_t interposed_signature(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
 /*
@@ -40,6 +42,9 @@ extern const struct interposed_function interposed_locks[];
 extern const struct interposed_function interposed_signals[];
 extern const struct interposed_function interposed_threads[];
 extern const struct interposed_function interposed_mappings[];
+extern const struct interposed_function interposed_descriptor_calls[];
+extern const struct interposed_function interposed_polls[];
+extern const struct interposed_function interposed_thread_calls[];
 
 /* Whether that table has this wrapper. */
 bool interposed_mappings_have(const void *wrapper);

@@ -17,6 +17,7 @@
 #include "runtime/core/thread.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/interpose/state.h"
+#include "runtime/waits/thread_calls.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -131,5 +132,6 @@ void *wrapper_kill(const struct hooked_call *call, const long *arguments)
     pid_t pid = (pid_t)arguments[0];
     if (!pid || (uint32_t)pid == LOAD(process.pid))
         note(arch_return_address(call), (int)arguments[1], false);
+    waits_note_signal(pid, arguments[1]);
     return loader_next(WRAPPED_kill);
 }

@@ -7,6 +7,7 @@
 
 #include "base/signal_action.h"
 #include "runtime/core/runtime.h"
+#include "runtime/core/tls.h"
 #include "runtime/interpose/interpose.h"
 
 #include <signal.h>
@@ -16,6 +17,8 @@ static uintptr_t *const handlers = interpose_state.handlers;
 uintptr_t signal_deliver(int number, size_t thunk)
 {
     struct signal_record record = {.handler = LOAD(handlers[thunk]), .number = number};
+    STORE(tls.last_signal, (uint8_t)number);
+    STORE(tls.signals_taken, tls.signals_taken + 1);
     interpose_fire(BUILTIN_SIGNAL_DELIVER, &record, sizeof record);
     return LOAD(handlers[thunk]);
 }

@@ -50,14 +50,18 @@ struct interpose_state {
 
     /* One for each row of interposed_memory, interposed_locks and the other tables. */
     struct interposed_target memory[32];
-    struct interposed_target locks[17];
+    struct interposed_target locks[27];
     struct interposed_target signals[7];
     struct interposed_target threads[2];
     struct interposed_target mappings[6];
+    struct interposed_target descriptor_calls[70];
+    struct interposed_target polls[10];
+    struct interposed_target thread_calls[31];
 
     /* Under the runtime's lock. */
     unsigned groups_from_start; /* those that have been on since before any of the program's code ran */
     bool has_thunks_installed;
+    bool has_wanted_waits;
 
     /* The handler that each signal thunk stands for. A compare-exchange sets it once, before the thunk is
      * used. */

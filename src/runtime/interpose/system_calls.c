@@ -12,6 +12,7 @@
 #include "runtime/interpose/exec.h"
 #include "runtime/interpose/memory_lock.h"
 #include "runtime/trail/control_thread.h"
+#include "runtime/waits/thread_calls.h"
 
 #include <stdarg.h>
 #include <sys/prctl.h>
@@ -73,7 +74,8 @@ void *wrapper_syscall(const struct hooked_call *call, const long *words)
     if (words[0] == SYS_exit)
         control_thread_may_be_last();
     confinement_notice_call(words);
-    return loader_next(WRAPPED_syscall);
+    void *recording = waits_notice_system_call(words);
+    return recording ? recording : loader_next(WRAPPED_syscall);
 }
 
 EXPORTED int prctl(int option, ...)

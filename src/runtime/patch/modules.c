@@ -35,6 +35,7 @@
 #include "runtime/trail/prefault.h"
 #include "runtime/trail/publish.h"
 #include "runtime/unwind/rule_index.h"
+#include "runtime/waits/descriptors.h"
 
 #include <errno.h>
 
@@ -215,6 +216,7 @@ static void update_modules(void *first_module)
         interpose_find_definitions();
         loader.iterate_modules(follow_interposed, &after_unload);
         interpose_follow_handlers();
+        descriptors_follow_settings();
         interpose_report_own_allocator();
     }
     if (constants_are_wanted()) {
