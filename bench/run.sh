@@ -33,7 +33,7 @@ done
 # These come first, in this order, and then any others.
 mapfile -t sections < <(
     for name in calls lanes arguments streaming threads proportions tail off events system budget exits start live \
-        attach stalls reading index memory $(compgen -A function section_ | cut -d_ -f2-); do
+        attach stalls reading index why memory $(compgen -A function section_ | cut -d_ -f2-); do
         ! declare -F "section_$name" >/dev/null || echo "$name"
     done | awk '!seen[$0]++'
 )

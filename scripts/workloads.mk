@@ -24,6 +24,9 @@ $(OUT)/requests $(OUT)/http_requests: $(OUT)/%: $(ROOT)/bench/%.c | $(OUT)
 $(OUT)/callers: $(ROOT)/tests/programs/callers.c | $(OUT)
 	$(CC) -O2 $< -pthread -o $@
 
+$(OUT)/tails: $(ROOT)/bench/tails.c | $(OUT)
+	$(CC) $(FLAGS_debug) $< -pthread -o $@
+
 $(OUT)/phases: $(ROOT)/bench/phases.c | $(OUT)
 	$(CC) -O2 $< -o $@
 

@@ -17,29 +17,10 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &record_command,
-    &info_command,
-    &report_command,
-    &profile_command,
-    &export_command,
-    &symbolize_command,
-    &top_command,
-    &list_command,
-    &stat_command,
-    &hwlat_command,
-    &run_command,
-    &attach_command,
-    &detach_command,
-    &get_command,
-    &set_command,
-    &mount_command,
-    &shell_command,
-    &extract_command,
-    &ls_command,
-    &reset_command,
-    &rm_command,
-    &doctor_command,
-    NULL,
+    &record_command,    &info_command,   &report_command, &profile_command, &why_command,    &export_command,
+    &symbolize_command, &top_command,    &list_command,   &stat_command,    &hwlat_command,  &run_command,
+    &attach_command,    &detach_command, &get_command,    &set_command,     &mount_command,  &shell_command,
+    &extract_command,   &ls_command,     &reset_command,  &rm_command,      &doctor_command, NULL,
 };
 
 static void print_help(FILE *out)

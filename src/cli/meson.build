@@ -22,6 +22,7 @@ cli_sources += files(
   'commands/stat.c',
   'commands/symbolize.c',
   'commands/top.c',
+  'commands/why.c',
   'complete.c',
   'debug_search.c',
   'interruption.c',
@@ -38,4 +39,7 @@ cli_sources += files(
   'terminal.c',
   'untraced.c',
   'usdt_sites.c',
+  'why/main_path.c',
+  'why/recording.c',
+  'why/snapshots.c',
 )

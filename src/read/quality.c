@@ -23,6 +23,8 @@ static const struct {
     {"recorder behind", {QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_ESTIMATED}},
     {"too many paths", {QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_CENSORED}},
     {"unmatched events", {QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_CENSORED}},
+    {"sample of the calls", {QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_ESTIMATED}},
+    {"untimed faults", {QUALITY_EXACT, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_EXACT}},
 };
 
 struct mark mark_of(enum figure figure, unsigned reasons)

@@ -28,6 +28,8 @@ enum reason {
     REASON_BACKLOG = 2048,   /* as REASON_BUDGET, but because the recorder was behind */
     REASON_PRUNED = 4096,    /* a call tree had no room for a path during a part of the trace */
     REASON_UNMATCHED = 8192, /* a span's start or end found no partner, so that span was not timed */
+    REASON_SAMPLED = 16384,  /* only some of the calls were looked into */
+    REASON_FAULTS = 32768,   /* the time of page faults is judged by how closely they follow each other */
 };
 
 /* The reasons that say that some functions have calls without records. */

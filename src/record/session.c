@@ -335,8 +335,8 @@ static int run_and_record(struct session *session, struct error *error)
     bool has_heartbeat = session->use == TRAIL_LOSSLESS &&
                          pthread_create(&heartbeat.thread, NULL, send_heartbeats, &heartbeat) == 0;
     if (session->instance->settings.max_snapshots)
-        session->snapshot_writer =
-            snapshot_writer_create(session->instance, session->snapshot_path, command, session->say);
+        session->snapshot_writer = snapshot_writer_create(session->instance, session->snapshot_path, command,
+                                                          session->say, &session->snapshots);
     if (session->launch) {
         follow_command(session, recorder);
         session->cpu_ns = children_cpu_ns();
@@ -407,6 +407,9 @@ int session_run(struct session *session, struct error *error)
 
 void session_deinit(struct session *session)
 {
+    for (size_t i = 0; i < session->snapshots.paths.count; i++)
+        free(session->snapshots.paths.items[i]);
+    free(session->snapshots.paths.items);
     if (session->sampler)
         sampler_destroy(session->sampler);
     if (session->crashes)

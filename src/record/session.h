@@ -33,6 +33,7 @@ struct session {
     struct relay *relay;
     struct shared_stderr shared_stderr;
     struct snapshot_writer *snapshot_writer;
+    struct saved_snapshots snapshots;
     struct sampler *sampler;
     struct crash_monitor *crashes;
     uint64_t next_tick_ns;

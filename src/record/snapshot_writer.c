@@ -30,6 +30,7 @@ struct snapshot_writer {
     uint32_t missed;   /* numbered snapshots that were overwritten before they could be saved */
     uint64_t worst_ns; /* the longest of the worst calls that has been dealt with */
     char *worst_sentence;
+    struct saved_snapshots *saved;
     char *worst_path; /* NULL until one has been saved */
     /* These descriptors keep the saved files locked, so that no other recording renames them to FILE.old.
      */
@@ -57,7 +58,8 @@ static void set_old_files_aside(const struct snapshot_writer *writer)
 }
 
 struct snapshot_writer *snapshot_writer_create(const struct live_instance *instance, const char *path,
-                                               const char *command, caveat_callback *say)
+                                               const char *command, caveat_callback *say,
+                                               struct saved_snapshots *saved)
 {
     struct snapshot_writer *writer = allocate_zeroed(1, sizeof *writer);
     size_t stem = excess_over(strlen(path), strlen(EXTENSION));
@@ -67,6 +69,7 @@ struct snapshot_writer *snapshot_writer_create(const struct live_instance *insta
         .log = &instance->live->trail.header->snapshots,
         .history = history_create(instance),
         .say = say,
+        .saved = saved,
         .stem = string_format("%.*s", has_extension ? (int)stem : INT_MAX, path),
         .extension = has_extension ? EXTENSION : "",
         .command = string_copy(command),
@@ -197,8 +200,10 @@ static void save_numbered(struct snapshot_writer *writer, bool is_end)
         else
             close_pointed_to(&held);
         AUTO_FREE char *sentence = name ? string_format("saved %s: %s", name, cause) : NULL;
-        if (sentence)
-            writer->say(sentence);
+        if (!sentence)
+            continue;
+        writer->say(sentence);
+        ARRAY_PUSH(writer->saved->paths, string_copy(name));
     }
 }
 
@@ -279,6 +284,8 @@ int snapshot_writer_finish(struct snapshot_writer *writer)
                       writer->missed, writer->missed == 1 ? " was" : "s were");
     if (writer->worst_sentence)
         writer->say(writer->worst_sentence);
+    if (writer->worst_path)
+        ARRAY_PUSH(writer->saved->paths, string_copy(writer->worst_path));
     if (later)
         writer->say(counted);
     if (writer->missed)

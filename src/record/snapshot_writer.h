@@ -8,9 +8,15 @@
 
 struct snapshot_writer;
 
+/* The writer adds the name of each file, and the caller frees them. */
+struct saved_snapshots {
+    ARRAY(char *) paths;
+};
+
 /* `path` is the recording's file, which the others are named after. `say` gets a sentence on each. */
 struct snapshot_writer *snapshot_writer_create(const struct live_instance *instance, const char *path,
-                                               const char *command, caveat_callback *say);
+                                               const char *command, caveat_callback *say,
+                                               struct saved_snapshots *saved);
 void snapshot_writer_destroy(struct snapshot_writer *writer);
 
 /* Returns how many nanoseconds may pass before the next call. */

@@ -1,4 +1,5 @@
 tool_sources += files(
+  'call_flags.c',
   'call_text.c',
   'escape.c',
   'event_fields.c',
@@ -12,6 +13,7 @@ tool_sources += files(
   'export/trail.c',
   'hists.c',
   'hwlat_report.c',
+  'json.c',
   'kernel_formats.c',
   'kernel_pages.c',
   'label_sources.c',
@@ -43,4 +45,9 @@ tool_sources += files(
   'text/switches.c',
   'text/text.c',
   'text/wall_times.c',
+  'why/candidates.c',
+  'why/json.c',
+  'why/notes.c',
+  'why/text.c',
+  'why/words.c',
 )

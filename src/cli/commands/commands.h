@@ -8,6 +8,7 @@ extern const struct command record_command;
 extern const struct command info_command;
 extern const struct command report_command;
 extern const struct command profile_command;
+extern const struct command why_command;
 extern const struct command export_command;
 extern const struct command symbolize_command;
 extern const struct command top_command;

@@ -5,6 +5,7 @@
 #include "cli/selection.h"
 #include "cli/terminal.h"
 #include "cli/untraced.h"
+#include "cli/why/snapshots.h"
 #include "control/access.h"
 #include "control/spans.h"
 #include "control/triggers.h"
@@ -272,6 +273,7 @@ static const char *cure_for_loss(const struct session *session)
 static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
     print_hists(session->instance);
+    say_why_of_snapshots((struct path_list){session->snapshots.paths.items, session->snapshots.paths.count});
     diagnostics_of_recording(session, (struct diagnostics_output){say_sentence, say_error});
     if (session->instance->settings.traces_stack_use)
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});

@@ -1,7 +1,6 @@
 /* The tables of "profile --histogram" and "profile --slowest". */
+#include "views/call_flags.h"
 #include "views/tables/results.h"
-
-#include <inttypes.h>
 
 #define BAR_WIDTH 40
 
@@ -34,15 +33,6 @@ void duration_counts_tabulate(const struct duration_counts *counts, struct table
     }
 }
 
-/* A timestamp as "report" prints it, and as --from takes it. The caller frees it. */
-static char *timestamp_text(struct trace *trace, uint64_t ticks)
-{
-    uint64_t ns = timeline_ns(&trace->timeline, ticks);
-    return trace_has_seconds(trace)
-               ? string_format("%" PRIu64 ".%06" PRIu64, ns / NS_PER_S, ns % NS_PER_S / NS_PER_US)
-               : string_format("%" PRIu64, ticks);
-}
-
 void slowest_calls_tabulate(const struct slowest_calls *slowest, struct table *table)
 {
     static const struct column columns[] = {
@@ -63,20 +53,16 @@ void slowest_calls_tabulate(const struct slowest_calls *slowest, struct table *t
     table_add_columns(table, &(struct column){"values", "Values", COLUMN_LAST_TEXT}, has_values);
     for (size_t i = 0; i < slowest->calls.count; i++) {
         const struct slow_call *call = &slowest->calls.items[i];
-        AUTO_FREE char *from = timestamp_text(trace, slow_call_start(call));
-        AUTO_FREE char *to = timestamp_text(trace, call->end);
-        /* What holds up a span between two threads may be on any. */
-        AUTO_FREE char *flags = call->first_tid == call->task.tid
-                                    ? string_format("--thread %u --from %s --to %s", call->task.tid, from, to)
-                                    : string_format("--from %s --to %s", from, to);
+        AUTO_FREE char *flags = flags_for_call(trace, (struct time_range){slow_call_start(call), call->end},
+                                               call->first_tid, call->task.tid);
         table_add_located_text(table, symbols_label(&trace->symbols, call->function)->text,
                                (struct location){.function = call->function});
         table_add_figure(table, (int64_t)timeline_duration(&trace->timeline, call->duration), true,
                          call->mark);
         table_add_number(table, call->task.tid, true);
         table_add_text(table, call->task.name);
-        table_add_text(table, from);
-        table_add_text(table, to);
+        table_add_text(table, timestamp_text(trace, slow_call_start(call)).text);
+        table_add_text(table, timestamp_text(trace, call->end).text);
         table_add_text(table, flags);
         table_add_quality(table, slowest->ranking_mark);
         if (has_values)
