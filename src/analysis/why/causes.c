@@ -28,6 +28,15 @@
 #define HEAVY_SHARE 0.1
 #define CHANCE 0.001
 
+#define NO_CAUSE UINT32_MAX
+
+/* How much of one slow call's extra time a group has. */
+struct group_part {
+    uint32_t call;
+    uint32_t group;
+    double fraction;
+};
+
 struct finding_group {
     struct cause cause;
     double ns;
@@ -47,7 +56,8 @@ struct grouping {
     size_t count;
     uint32_t *group_of; /* by finding */
     ARRAY(struct finding_group) groups;
-    double *typical_ns; /* by node: the running time of a typical call in its subtree */
+    ARRAY(struct group_part) parts; /* in order of call, and the largest first */
+    double *typical_ns;             /* by node: the running time of a typical call in its subtree */
 };
 
 static void group_by_function(struct grouping *grouping)
@@ -134,33 +144,32 @@ static void group_remainder(struct grouping *grouping, enum cause_kind kind)
 
 static int compare_parts(const void *a, const void *b)
 {
-    const struct cause_part *first = a;
-    const struct cause_part *second = b;
+    const struct group_part *first = a;
+    const struct group_part *second = b;
     if (first->call != second->call)
         return first->call < second->call ? -1 : 1;
     if (first->fraction != second->fraction)
         return first->fraction > second->fraction ? -1 : 1;
-    return (first->cause > second->cause) - (first->cause < second->cause);
+    return (first->group > second->group) - (first->group < second->group);
 }
 
-/* Until the causes are chosen, a part's `cause` is the index of a group. */
-static void add_up_parts(struct grouping *grouping, struct causes *causes)
+static void add_up_parts(struct grouping *grouping)
 {
     AUTO_FREE size_t *last_part = allocate_zeroed(grouping->groups.count, sizeof *last_part);
     for (size_t i = 0; i < grouping->count; i++) {
         const struct finding *finding = &grouping->findings[i];
         size_t *last = &last_part[grouping->group_of[i]];
-        if (!*last || causes->parts.items[*last - 1].call != finding->call) {
-            ARRAY_PUSH(causes->parts, (struct cause_part){finding->call, .cause = grouping->group_of[i]});
-            *last = causes->parts.count;
+        if (!*last || grouping->parts.items[*last - 1].call != finding->call) {
+            ARRAY_PUSH(grouping->parts, (struct group_part){finding->call, .group = grouping->group_of[i]});
+            *last = grouping->parts.count;
         }
-        causes->parts.items[*last - 1].fraction += finding->fraction;
+        grouping->parts.items[*last - 1].fraction += finding->fraction;
         grouping->groups.items[grouping->group_of[i]].is_listed = true;
     }
-    qsort(causes->parts.items, causes->parts.count, sizeof *causes->parts.items, compare_parts);
-    for (size_t i = 0; i < causes->parts.count; i++) {
-        const struct cause_part *part = &causes->parts.items[i];
-        struct finding_group *group = &grouping->groups.items[part->cause];
+    qsort(grouping->parts.items, grouping->parts.count, sizeof *grouping->parts.items, compare_parts);
+    for (size_t i = 0; i < grouping->parts.count; i++) {
+        const struct group_part *part = &grouping->parts.items[i];
+        struct finding_group *group = &grouping->groups.items[part->group];
         group->present += part->fraction >= PRESENT_FRACTION;
         group->present_weight +=
             part->fraction >= PRESENT_FRACTION ? grouping->evidence.weights[part->call] : 0;
@@ -296,11 +305,10 @@ static void choose(struct grouping *grouping, struct causes *causes)
         cause_of[order[i]] = (uint32_t)causes->all.count;
         ARRAY_PUSH(causes->all, group->cause);
     }
-    for (size_t i = 0; i < causes->parts.count; i++) {
-        struct cause_part *part = &causes->parts.items[i];
-        part->cause = cause_of[part->cause];
-        if (part->cause != NO_CAUSE && (!i || part[-1].call != part->call))
-            causes->all.items[part->cause].calls += grouping->evidence.weights[part->call];
+    for (size_t i = 0; i < grouping->parts.count; i++) {
+        const struct group_part *part = &grouping->parts.items[i];
+        if (cause_of[part->group] != NO_CAUSE && (!i || part[-1].call != part->call))
+            causes->all.items[cause_of[part->group]].calls += grouping->evidence.weights[part->call];
     }
 }
 
@@ -323,13 +331,13 @@ void causes_init(struct causes *causes, const struct paths *paths, struct cause_
     merge_rare_paths(&grouping);
     for (enum cause_kind kind = 0; kind < CAUSE_KINDS; kind++)
         group_remainder(&grouping, kind);
-    add_up_parts(&grouping, causes);
+    add_up_parts(&grouping);
     choose(&grouping, causes);
     free(grouping.groups.items);
+    free(grouping.parts.items);
 }
 
 void causes_deinit(struct causes *causes)
 {
     free(causes->all.items);
-    free(causes->parts.items);
 }

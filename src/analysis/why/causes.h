@@ -34,18 +34,8 @@ struct cause {
     size_t culprit_count;
 };
 
-#define NO_CAUSE UINT32_MAX
-
-/* How much of one slow call's extra time a cause has. */
-struct cause_part {
-    uint32_t call;
-    uint32_t cause;
-    double fraction;
-};
-
 struct causes {
     ARRAY(struct cause) all;           /* the largest first */
-    ARRAY(struct cause_part) parts;    /* in order of call, and the largest first */
     double chance_shares[CAUSE_KINDS]; /* of the causes that were dropped */
 };
 

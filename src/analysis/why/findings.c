@@ -192,6 +192,7 @@ void findings_add(struct findings *findings, const struct paths *paths, const st
     struct call_comparison comparison = {
         findings, paths, typical, slow, findings->all.count, .least_ns = extra * LEAST_FRACTION};
     place_usage(&comparison);
+    slow->unplaced_ns = slow->unplaced_faults = 0;
     AUTO_FREE struct lineage *lineages = allocate_zeroed(slow->cells.count, sizeof *lineages);
     trace_lineages(&comparison, lineages);
     /* What the slow call has saved elsewhere is taken from all of its findings alike. */

@@ -139,6 +139,20 @@ static void note_events(struct why *why, const struct account_batch *batch)
     why->has_waits = batch->context.has_waits;
 }
 
+static void explain_each(struct why *why, const struct account_batch *batch, const struct account *typical)
+{
+    why->own_causes = allocate_zeroed(why->read.all.count, sizeof *why->own_causes);
+    for (size_t i = 0; i < why->read.all.count; i++) {
+        struct findings findings = {0};
+        if (batch->slow[i].cells.count)
+            findings_add(&findings, &why->paths, typical, &batch->slow[i], 0, 1);
+        causes_init(
+            &why->own_causes[i], &why->paths,
+            (struct cause_evidence){&findings, typical, &(double){1}, batch->root, .is_asked_for = true});
+        findings_deinit(&findings);
+    }
+}
+
 static void explain_tail(struct why *why, const struct call_list *usual, double total_ns)
 {
     struct account_batch batch;
@@ -154,6 +168,8 @@ static void explain_tail(struct why *why, const struct call_list *usual, double 
         if (batch.slow[i].cells.count)
             findings_add(&findings, &why->paths, &typical, &batch.slow[i], i, weights[i]);
     }
+    if (why->request.is_of_snapshots && typical.cells.count)
+        explain_each(why, &batch, &typical);
     if (!typical.cells.count)
         why->verdict = WHY_NO_TYPICAL;
     else if (why->broken_calls == why->read.all.count)
@@ -202,7 +218,10 @@ static void compare_with_typical(struct why *why)
                                            (unsigned)(500 * usual.all.count / subjects->sample.all.count)));
         plan_slow_calls(why->trace, &slow, count,
                         why->request.is_of_snapshots ? MOST_CERTAIN_CALLS : CERTAIN_CALLS, &why->read);
-        explain_tail(why, &usual, (double)ns_of(why->trace, (uint64_t)tail.total));
+        if (!usual.all.count)
+            why->verdict = WHY_NO_TYPICAL;
+        else
+            explain_tail(why, &usual, (double)ns_of(why->trace, (uint64_t)tail.total));
         predictors_init(&why->predictors, &slow, &others);
     }
     free(slow.all.items);
@@ -337,6 +356,9 @@ int why_init(struct why *why, struct why_side side, struct why_request request, 
 void why_deinit(struct why *why)
 {
     free(why->name);
+    for (size_t i = 0; i < why->read.all.count && why->own_causes; i++)
+        causes_deinit(&why->own_causes[i]);
+    free(why->own_causes);
     free(why->read.all.items);
     subjects_deinit(&why->subjects);
     paths_deinit(&why->paths);

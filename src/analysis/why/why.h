@@ -47,10 +47,11 @@ struct why {
     uint64_t slow_calls;
     uint64_t threshold_ns;
     uint64_t slow_ns;           /* their mean */
-    struct weighted_calls read; /* the slow calls whose accounts were made; `causes` numbers them so */
+    struct weighted_calls read; /* the slow calls whose accounts were made */
     size_t broken_calls;        /* those of them that lack records */
     struct paths paths;
     struct causes causes;
+    struct causes *own_causes; /* for snapshots: those of each call in `read` by itself. Otherwise NULL */
     struct predictors predictors;
     unsigned duration_reasons;
     unsigned share_reasons;

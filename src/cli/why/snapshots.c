@@ -45,7 +45,7 @@ static bool add_snapshot(struct snapshot_set *set, char *path)
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
         inputs_open(&trace, (struct path_list){&path, 1}, &(struct error){0}) < 0)
         return false;
-    struct why_snapshot snapshot = {.call = NOT_READ};
+    struct why_snapshot snapshot = {0};
     for (size_t i = 0; i < trace.remarks.count && !parse_remark(trace.remarks.items[i], &snapshot);)
         i++;
     trace_close(&trace);
@@ -101,29 +101,21 @@ void snapshot_set_ask(const struct snapshot_set *set, struct why_request *reques
     request->is_of_snapshots = true;
 }
 
-static bool is_compared(const struct why *why, const struct why_snapshot *snapshot)
-{
-    for (size_t i = 0; i < why->causes.parts.count; i++)
-        if (why->causes.parts.items[i].call == snapshot->call)
-            return true;
-    return false;
-}
-
 void snapshot_set_match(struct snapshot_set *set, const struct why *why)
 {
     for (struct why_snapshot *snapshot = set->all.items; snapshot < set->all.items + set->all.count;
          snapshot++) {
         double least = TOLERANCE * (double)snapshot->ns;
-        for (size_t i = 0; i < why->read.all.count; i++) {
+        for (size_t i = 0; i < why->read.all.count && why->own_causes; i++) {
             const struct subject_call *call = why->read.all.items[i].call;
             double error = fabs((double)timeline_duration(&why->trace->timeline, call->end - call->start) -
                                 (double)snapshot->ns);
             if (call->task.tid != snapshot->tid || error > least)
                 continue;
             least = error;
-            snapshot->call = i;
+            snapshot->causes = why->own_causes[i].all.count ? &why->own_causes[i] : NULL;
         }
-        if (!is_compared(why, snapshot) && !why->is_span)
+        if (!snapshot->causes && !why->is_span)
             snapshot->main_path = main_path_of(snapshot);
     }
 }

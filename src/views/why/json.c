@@ -84,7 +84,6 @@ static void add_predictors(struct json *json, const struct predictors *predictor
 
 static void add_snapshots(struct json *json, const struct why_view *view)
 {
-    const struct causes *causes = &view->why->causes;
     json_open(json, "snapshots", '[');
     for (const struct why_snapshot *snapshot = view->snapshots;
          snapshot < view->snapshots + view->snapshot_count; snapshot++) {
@@ -95,16 +94,8 @@ static void add_snapshots(struct json *json, const struct why_view *view)
         AUTO_FREE char *summary = why_snapshot_summary(view->why, snapshot);
         json_text(json, "summary", summary);
         json_open(json, "causes", '[');
-        for (size_t i = 0; i < causes->parts.count; i++) {
-            const struct cause_part *part = &causes->parts.items[i];
-            if (part->call != snapshot->call || part->cause == NO_CAUSE)
-                continue;
-            json_open(json, NULL, '{');
-            json_text(json, "kind", cause_key(causes->all.items[part->cause].kind));
-            json_real(json, "share", part->fraction);
-            add_path(json, &view->why->paths, causes->all.items[part->cause].node);
-            json_close(json, '}');
-        }
+        for (size_t i = 0; snapshot->causes && i < snapshot->causes->all.count; i++)
+            add_cause(json, view->why, &snapshot->causes->all.items[i]);
         json_close(json, ']');
         json_close(json, '}');
     }

@@ -6,7 +6,7 @@
 #include <math.h>
 
 #define LINE_COLUMNS 110
-#define LEAST_SHOWN_FRACTION 0.1
+#define LEAST_SHOWN_SHARE 0.1
 #define MOST_SNAPSHOT_CAUSES 3
 
 static void print_headline(const struct why *why, struct output *output)
@@ -103,13 +103,13 @@ static void print_causes(const struct why *why, struct output *output)
     int width = 0;
     size_t groups = 0;
     for (const struct cause *cause = first; cause < end; cause++) {
-        AUTO_FREE char *words = cause_words(cause);
+        AUTO_FREE char *words = cause_words(why, cause);
         width = (int)max_u64((uint64_t)width, strlen(words));
         groups += cause->calls > 0;
     }
     double sum = 0;
     for (const struct cause *cause = first; cause < end; cause++) {
-        AUTO_FREE char *words = cause_words(cause);
+        AUTO_FREE char *words = cause_words(why, cause);
         AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->turns_off_at);
         AUTO_FREE char *detail = detail_of(why, cause);
         AUTO_FREE char *percent = string_format("%s%.0f%%", quality_sign(share_mark(why, cause).quality),
@@ -156,19 +156,17 @@ static void print_wrapped(const char *sentence, struct output *output)
     }
 }
 
-/* The next part of the snapshot's call that is worth a line, from `*at` on; or NULL. */
-static char *next_part(const struct why *why, const struct why_snapshot *snapshot, size_t *at)
+/* NULL if the snapshot's call has no cause of that rank that is worth a line. */
+static char *snapshot_cause(const struct why *why, const struct why_snapshot *snapshot, size_t rank)
 {
-    while (*at < why->causes.parts.count) {
-        const struct cause_part *part = &why->causes.parts.items[(*at)++];
-        if (part->call != snapshot->call || part->cause == NO_CAUSE || part->fraction < LEAST_SHOWN_FRACTION)
-            continue;
-        const struct cause *cause = &why->causes.all.items[part->cause];
-        AUTO_FREE char *words = cause_words(cause);
-        AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->turns_off_at);
-        return string_format("%.0f%% %s %s", 100 * part->fraction, words, path);
-    }
-    return NULL;
+    if (!snapshot->causes || rank >= min_u64(snapshot->causes->all.count, MOST_SNAPSHOT_CAUSES))
+        return NULL;
+    const struct cause *cause = &snapshot->causes->all.items[rank];
+    AUTO_FREE char *words = cause_words(why, cause);
+    AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->turns_off_at);
+    return rank && cause->share < LEAST_SHOWN_SHARE
+               ? NULL
+               : string_format("%.0f%% %s %s", 100 * cause->share, words, path);
 }
 
 static const char *lack_of(const struct why *why, const struct why_snapshot *snapshot)
@@ -177,14 +175,12 @@ static const char *lack_of(const struct why *why, const struct why_snapshot *sna
         return snapshot->main_path;
     if (why->verdict == WHY_NO_TYPICAL)
         return "there is no typical call to compare it with";
-    return snapshot->call == NOT_READ || why->verdict != WHY_COMPARED ? "the trace does not have all of it"
-                                                                      : "no cause stands out";
+    return "the trace does not have all of it";
 }
 
 char *why_snapshot_summary(const struct why *why, const struct why_snapshot *snapshot)
 {
-    size_t at = 0;
-    AUTO_FREE char *part = next_part(why, snapshot, &at);
+    AUTO_FREE char *part = snapshot_cause(why, snapshot, 0);
     return string_copy(part ? part : lack_of(why, snapshot));
 }
 
@@ -196,10 +192,8 @@ static void print_snapshots(const struct why_view *view, struct output *output)
         AUTO_FREE char *path = text_escape(snapshot->path);
         output_format(output, "%s: %s took %s in thread %u\n", path, name,
                       time_words((double)snapshot->ns).text, snapshot->tid);
-        size_t at = 0;
-        int shown = 0;
-        for (char *part; shown < MOST_SNAPSHOT_CAUSES && (part = next_part(view->why, snapshot, &at));
-             shown++) {
+        size_t shown = 0;
+        for (char *part; (part = snapshot_cause(view->why, snapshot, shown)); shown++) {
             output_format(output, "  %s\n", part);
             free(part);
         }

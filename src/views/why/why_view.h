@@ -5,16 +5,14 @@
 #include "analysis/why/why.h"
 #include "views/tables/table.h"
 
-#define NOT_READ SIZE_MAX
-
 /* A file that was saved for one slow call. */
 struct why_snapshot {
     char *path; /* not safe to print */
     char *subject;
     uint64_t ns;
     uint32_t tid;
-    size_t call;     /* its index among the slow calls that were read, or NOT_READ */
-    char *main_path; /* for a call that could not be compared: where most of its time went; or NULL */
+    const struct causes *causes; /* of its call; NULL if that could not be compared */
+    char *main_path;             /* without `causes`: where most of its time went; or NULL */
 };
 
 struct why_view {

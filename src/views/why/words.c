@@ -59,8 +59,10 @@ const char *cause_key(enum cause_kind kind)
     return kinds[kind].key;
 }
 
-char *cause_words(const struct cause *cause)
+char *cause_words(const struct why *why, const struct cause *cause)
 {
+    if (cause->kind == CAUSE_SLOWER && !why->tells_running)
+        return string_copy("took longer in");
     if (cause->kind == CAUSE_SLEEP && cause->call && !strstr(cause->call, "sleep"))
         return string_format("blocked on %s in", cause->call);
     return string_copy(kinds[cause->kind].words);

@@ -14,7 +14,7 @@ struct figure_text time_words(double ns);
 
 const char *cause_key(enum cause_kind kind);
 /* "waited for a lock in" */
-char *cause_words(const struct cause *cause);
+char *cause_words(const struct why *why, const struct cause *cause);
 
 struct path_nodes {
     ARRAY(uint32_t) all; /* the outermost first */
