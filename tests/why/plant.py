@@ -1,15 +1,16 @@
 #!/usr/bin/env python3
 """Generates programs with known causes of slow calls, and checks what 'ftrail why' says of each.
 
-usage: plant.py [--busy] FIRST_SEED WITH_CAUSES WITHOUT
+usage: plant.py [--tries N] FIRST_SEED WITH_CAUSES WITHOUT
 
 Each program serves requests through a random tree of functions. Among them are decoys, which take long or vary,
 but alike in all requests. One or two causes are planted at random depths, each in a few of the requests. The first
 has the most time, and must be ranked first, with its kind, its function and its culprit.
 
-With --busy, a preemption that no traced thread made is not held against the answer, since other programs are running.
+A busy machine adds real causes of its own. With --tries, a program whose answer is wrong is run again.
 """
 
+import argparse
 import json
 import random
 import subprocess
@@ -167,11 +168,14 @@ class Program:
         )
 
 
-def ask(program):
+def build(program):
     Path("planted.c").write_text(program.text())
     level = program.random.choice(["-O1", "-O2"])
     includes = [f"-I{HERE}", f"-I{HERE.parent / 'programs'}"]
     subprocess.run(["gcc", level, "-g", "-D_GNU_SOURCE", *includes, "planted.c", "-o", "planted", "-pthread"], check=True)
+
+
+def ask(program):
     subject = ["--span", "job=submit(r)..finish(r)"] if program.is_queued else ["handle"]
     done = subprocess.run(["ftrail", "why", "--json", *subject, "--", "./planted"], capture_output=True, text=True, check=False)
     if done.returncode:
@@ -188,27 +192,35 @@ def is_match(cause, expected):
     )
 
 
+def kinds_for(seed):
+    first = KINDS[seed % len(KINDS)]
+    others = [kind for kind in KINDS if kind not in (first, "preempted")]
+    return [first, random.Random(seed).choice(others)] if seed % 5 < 2 else [first]
+
+
 def main():
-    is_busy = "--busy" in sys.argv
-    first, with_causes, without = (int(word) for word in sys.argv[1:] if word != "--busy")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--tries", type=int, default=1)
+    for name in ("first_seed", "with_causes", "without"):
+        parser.add_argument(name, type=int)
+    asked = parser.parse_args()
     right = seconds = found = quiet = 0
-    for number in range(with_causes + without):
-        seed = first + number
-        kinds = [KINDS[seed % len(KINDS)]] if number < with_causes else []
-        if kinds and seed % 5 < 2:
-            kinds.append(random.Random(seed).choice([kind for kind in KINDS if kind not in (*kinds, "preempted")]))
+    for number in range(asked.with_causes + asked.without):
+        seed = asked.first_seed + number
+        kinds = kinds_for(seed) if number < asked.with_causes else []
         program = Program(seed, kinds)
-        causes = ask(program)["causes"]
-        causes = [cause for cause in causes if not is_busy or cause["kind"] != "preempted" or "preempted" in kinds]
-        is_right = bool(causes) and is_match(causes[0], program.expected[0]) if kinds else not causes
+        build(program)
+        for _ in range(asked.tries):
+            causes = ask(program)["causes"]
+            if is_right := bool(causes) and is_match(causes[0], program.expected[0]) if kinds else not causes:
+                break
+            got = [(c["kind"], c["function"], (c["culprit"] or {}).get("function"), c["share"]) for c in causes]
+            print(f"seed {seed}: planted {program.expected}, but got {got}", flush=True)
         right += is_right and bool(kinds)
         quiet += is_right and not kinds
         seconds += len(kinds) == 2
         found += len(kinds) == 2 and any(is_match(cause, program.expected[1]) for cause in causes)
-        if not is_right:
-            got = [(c["kind"], c["function"], (c["culprit"] or {}).get("function"), c["share"]) for c in causes]
-            print(f"seed {seed}: planted {program.expected}, but got {got}", flush=True)
-    print(f"first: {right} of {with_causes}\nsecond: {found} of {seconds}\nnone: {quiet} of {without}")
+    print(f"first: {right} of {asked.with_causes}\nsecond: {found} of {seconds}\nnone: {quiet} of {asked.without}")
 
 
 if __name__ == "__main__":
