@@ -118,7 +118,8 @@ static void offer_symbols(const struct completion *completion, const struct symb
 
 static bool reads_file(const struct completion *completion)
 {
-    return is_one_of(completion->command->name, " info report profile export ") &&
+    bool records = value_of(completion, "--") || value_of(completion, "-P");
+    return is_one_of(completion->command->name, " info report profile why export ") && !records &&
            !value_of(completion, "-t");
 }
 
@@ -178,11 +179,14 @@ static void offer_value(struct completion *completion, struct control *control, 
         "--only --untimed set_ftrace_untimed --args set_ftrace_args "
         "set_ftrace_filter set_ftrace_notrace set_graph_function set_graph_notrace stack_trace_filter ";
     bool takes_file = completion->command == &get_command || completion->command == &set_command;
+    bool takes_function = is_one_of(after, functions);
+    if (completion->command == &why_command)
+        takes_function = completion->index == 1 || (takes_function && strcmp(after, "--slower") != 0);
     if (is_one_of(after, " -e set_event ")) {
         completion->typed =
             strrchr(completion->kept, ',') ? strrchr(completion->kept, ',') + 1 : completion->kept;
         offer_names(completion, control, true);
-    } else if (is_one_of(after, functions)) {
+    } else if (takes_function) {
         offer_names(completion, control, false);
     } else if (is_one_of(after, " -p current_tracer ")) {
         for (size_t i = 0; tracers[i]; i++)
