@@ -392,9 +392,11 @@ resource busy
 # traceon traceoff snapshot stacktrace enable_event disable_event enable_hist disable_hist hist'
 }
 
-@test "a table with one integer key takes a short cut, which counts and records as the dispatcher does" {
+@test "a table with integer keys takes a short cut, which counts and records as the dispatcher does" {
     local trigger orders='lengths 40, receive 1 -7, lengths 40, receive 1 -7'
-    for trigger in 'hist:keys=len.buckets=16:vals=len if len != 3' 'hist:keys=len.log2:vals=len,skbaddr' 'hist:keys=len if len > 35 || len < 0'; do
+    for trigger in 'hist:keys=len.buckets=16:vals=len if len != 3' 'hist:keys=len.log2:vals=len,skbaddr' \
+        'hist:keys=skbaddr,len.log2:vals=len' 'hist:keys=len.buckets=8,common_pid.buckets=100000000,skbaddr.hex' \
+        'hist:keys=len if len > 35 || len < 0'; do
         record_machine "$orders" -e receive -R "$trigger"
         saved_rows >short
         equal "$(texts | wc -l)" 82

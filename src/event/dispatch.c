@@ -156,7 +156,8 @@ void triggers_fire_before(struct firing *firing, uint64_t triggers)
 static void fire_for_stack(struct firing *firing, uint64_t triggers)
 {
     const struct firing_ops *ops = firing->ops;
-    if (ops->may_record_stack && ops->may_record_stack(firing)) {
+    if ((triggers || firing->wants_stack || firing->wants_user_stack) && ops->may_record_stack &&
+        ops->may_record_stack(firing)) {
         run_phase(firing, triggers, PHASE_STACK_TRACE);
         if (firing->wants_stack || firing->wants_user_stack)
             ops->record_stack(firing);

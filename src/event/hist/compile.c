@@ -1,4 +1,4 @@
-#include "event/hist/program.h"
+#include "event/hist/update.h"
 #include "event/probe/format.h"
 #include "event/synthetic/definition.h"
 
@@ -383,12 +383,12 @@ static int compile_action(struct hist_compilation *compilation, const struct his
 
 static bool is_plain(const struct hist_program *program, const struct hist_definition *definition)
 {
-    const struct hist_step *key = &program->steps[program->cells[FIRST_KEY_CELL]];
-    if (key->operation == STEP_LOG2 || key->operation == STEP_BUCKET)
-        key = &program->steps[key->operands[0]];
-    bool is_plain = definition->key_count == 1 && !program->variable_count && !program->action_count &&
-                    key == program->steps &&
-                    (key->operation == STEP_INTEGER_FIELD || key->operation == STEP_TID);
+    bool is_plain = !program->variable_count && !program->action_count;
+    for (size_t i = 0; i < definition->key_count; i++) {
+        uint8_t source =
+            hist_unrounded(program, &program->steps[program->cells[FIRST_KEY_CELL + i]])->operation;
+        is_plain &= source == STEP_INTEGER_FIELD || source == STEP_TID;
+    }
     for (size_t i = 0; i < definition->value_count; i++)
         is_plain &= program->steps[program->values[i]].operation == STEP_INTEGER_FIELD;
     return is_plain;

@@ -41,34 +41,23 @@ const struct hist_action *hist_action_doing(const struct hist_definition *defini
     return NULL;
 }
 
-static int parse_keys(const struct hist_parser *parser, struct span list)
+/* Adds to the keys or the values. Every table has the hitcount, so it is not kept as a value. */
+static int parse_columns(const struct hist_parser *parser, struct span list, enum hist_column column)
 {
     struct hist_definition *definition = parser->definition;
+    bool is_key = column == COLUMN_KEY;
+    uint8_t *count = is_key ? &definition->key_count : &definition->value_count;
     while (list.start) {
         struct span item = hist_take_item(&list, ',');
-        if (definition->key_count == HIST_MAX_KEYS)
-            return hist_refuse(parser->failure, item.start, "Too many keys (Max = 3)", "");
-        int term = hist_parse_expression(parser, item);
-        if (term < 0)
-            return term;
-        definition->keys[definition->key_count++] = (uint8_t)term;
-    }
-    return 0;
-}
-
-static int parse_values(const struct hist_parser *parser, struct span list)
-{
-    struct hist_definition *definition = parser->definition;
-    while (list.start) {
-        struct span item = hist_take_item(&list, ',');
-        if (span_is(item, HIST_HITCOUNT))
+        if (!is_key && span_is(item, HIST_HITCOUNT))
             continue;
-        if (definition->value_count == HIST_MAX_VALUES)
-            return hist_refuse(parser->failure, item.start, "Too many values (Max = 8)", "");
+        if (*count == (is_key ? HIST_MAX_KEYS : HIST_MAX_VALUES))
+            return hist_refuse(parser->failure, item.start,
+                               is_key ? "Too many keys (Max = 3)" : "Too many values (Max = 8)", "");
         int term = hist_parse_expression(parser, item);
         if (term < 0)
             return term;
-        definition->values[definition->value_count++] = (uint8_t)term;
+        (is_key ? definition->keys : definition->values)[(*count)++] = (uint8_t)term;
     }
     return 0;
 }
@@ -234,9 +223,9 @@ static int parse_part(const struct hist_parser *parser, struct span part, struct
     if (!(value = hist_trim(value)).length)
         return hist_refuse(parser->failure, part.start, "Empty assignment", "");
     if (span_is(word, "key") || span_is(word, "keys"))
-        return parse_keys(parser, value);
+        return parse_columns(parser, value, COLUMN_KEY);
     if (span_is(word, "val") || span_is(word, "vals") || span_is(word, "values"))
-        return parse_values(parser, value);
+        return parse_columns(parser, value, COLUMN_VALUE);
     if (span_is(word, "size"))
         return parse_size(parser, value);
     if (span_is(word, "sort"))

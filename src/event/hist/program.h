@@ -67,7 +67,7 @@ struct hist_compiled_action {
 struct hist_program {
     uint32_t id; /* of its trigger */
     uint8_t slot;
-    /* Its one key is an integer of the event or the thread, and it only adds up integer fields. */
+    /* Its keys are integers of the event or the thread, and it only adds up integer fields. */
     bool is_plain;
     bool reads_time;
     bool ranks_snapshots; /* a recording keeps only the snapshot of its greatest maximum */

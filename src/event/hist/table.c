@@ -93,14 +93,6 @@ int hist_layout_init(struct hist_layout *layout, const struct hist_definition *d
     return 0;
 }
 
-void hist_key_add(struct hist_key *key, struct hist_value value)
-{
-    key->words[key->word_count++] = value.head.word;
-    for (size_t i = 1; i < hist_cell_words(value.head); i++)
-        key->hash = hist_hash_word(key->hash, key->words[key->word_count++] = hist_cell_word(value, i));
-    key->cell_count++;
-}
-
 /* An int and an unsigned with the same value are the same key. */
 static bool holds_key(const uint64_t *entry, const struct hist_key *key, bool minds_image)
 {

@@ -148,7 +148,13 @@ struct hist_key {
 };
 
 /* `key->words` must have room for the value's cell. */
-void hist_key_add(struct hist_key *key, struct hist_value value);
+ALWAYS_INLINE void hist_key_add(struct hist_key *key, struct hist_value value)
+{
+    key->words[key->word_count++] = value.head.word;
+    for (size_t i = 1; i < hist_cell_words(value.head); i++)
+        key->hash = hist_hash_word(key->hash, key->words[key->word_count++] = hist_cell_word(value, i));
+    key->cell_count++;
+}
 
 /*
  * These return an entry's index, or NO_ENTRY. The second adds the key if it is new and there is room, with
@@ -159,17 +165,28 @@ uint32_t hist_find(const struct hist_table *table, uint64_t *bank, const struct 
 uint32_t hist_find_or_add(const struct hist_table *table, uint64_t *bank, const struct hist_key *key,
                           uint32_t name_at, struct hist_value name);
 
-/* hist_find() for a table whose key is one integer. */
-ALWAYS_INLINE uint32_t hist_find_integer(const struct hist_table *table, uint64_t *bank, uint64_t number)
+ALWAYS_INLINE bool hist_holds_integers(const uint64_t *entry, const uint64_t *numbers, size_t count)
 {
-    uint64_t at = hist_hash_word(0, number) >> table->slot_shift;
+    for (size_t i = 0; i < count; i++, entry += NARROW_CELL_WORDS)
+        if (LOAD(entry[1]) != numbers[i] || (union hist_head){LOAD(entry[0])}.kind != HIST_INTEGER)
+            return false;
+    return true;
+}
+
+/* hist_find() for a key of integers alone. `count` is the table's `key_count`. */
+ALWAYS_INLINE uint32_t hist_find_integers(const struct hist_table *table, uint64_t *bank,
+                                          const uint64_t *numbers, size_t count)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < count; i++)
+        hash = hist_hash_word(hash, numbers[i]);
+    uint64_t at = hash >> table->slot_shift;
     for (uint64_t last = hist_last_slot(table), left = last; left; left--, at = (at + 1) & last) {
         /* Pairs with the compare-exchange in hist_find_or_add(). */
         uint32_t index = hist_index_in_slot(LOAD_ACQUIRE(hist_slots(table, bank)[at]));
         if (UNLIKELY(index >= table->capacity))
             break;
-        const uint64_t *entry = hist_entry(table, bank, index);
-        if (LIKELY(LOAD(entry[1]) == number && (union hist_head){LOAD(entry[0])}.kind == HIST_INTEGER))
+        if (LIKELY(hist_holds_integers(hist_entry(table, bank, index), numbers, count)))
             return index;
     }
     return NO_ENTRY;

@@ -102,7 +102,8 @@ static struct hist_value calculate(const struct hist_evaluation *evaluation, con
     }
 }
 
-static struct hist_value evaluate_step(struct hist_evaluation *evaluation, const struct hist_step *step)
+ALWAYS_INLINE struct hist_value evaluate_step(struct hist_evaluation *evaluation,
+                                              const struct hist_step *step)
 {
     const struct firing *firing = evaluation->firing;
     const struct settings *settings = firing->instance.settings;

@@ -6,17 +6,20 @@
 void firing_init(struct firing *firing, const struct firing_ops *ops, const struct trigger_place *place)
 {
     const struct thread *thread = place->thread;
-    *firing = (struct firing){
-        .ops = ops,
-        .context = place,
-        .instance = trigger_context_of(place->instance),
-        .cause = {.common = {.tid = thread->tid,
-                             .cpu = writer_cpu(thread),
-                             .comm = thread->name,
-                             .is_in_function = function_ranges_hold},
-                  .function = place->stack.function,
-                  .image = LOAD(runtime.image)},
-    };
+    /* Set as a whole, the struct would be cleared by a string instruction, which is slow to start. */
+    firing->ops = ops;
+    firing->context = place;
+    firing->instance = trigger_context_of(place->instance);
+    struct trigger_cause *cause = &firing->cause;
+    cause->format = NULL;
+    cause->record = (struct event_record){0};
+    cause->common =
+        (struct filter_context){0, thread->tid, writer_cpu(thread), thread->name, function_ranges_hold};
+    cause->function = place->stack.function;
+    cause->image = LOAD(runtime.image);
+    cause->duration_ns = 0;
+    cause->is_muted = cause->is_in_pool = false;
+    __builtin_memset(&firing->nesting, 0, sizeof *firing - offsetof(struct firing, nesting));
 }
 
 uint64_t firing_time(const struct firing *firing, enum trigger_phase phase)
