@@ -327,6 +327,38 @@ END
     matches "$(saved_rows)" 'leak } hitcount: 2'
 }
 
+@test "tables on sched_switch count each sleep, and time it from one record to the other" {
+    needs_perf
+    echo 'int usleep(int); int main(void) { for (int i = 0; i < 5; i++) usleep(3000); }' | gcc -xc - -o naps
+    ftrail record --probe 's:off u64 us; char[] by' -R 'hist:keys=by:vals=us' \
+        -e '!sched_switch' -R 'hist:keys=prev_pid:t=common_timestamp.usecs if prev_state == 1' \
+        -R 'hist:keys=next_pid:us=common_timestamp.usecs-$t:onmatch(sched.sched_switch).off($us,next_comm)' ./naps 2>said
+    matches "$(saved_rows | grep by:)" '^\{ by: naps } hitcount: ([0-9]+) us: ([0-9]+)$'
+    local count=${BASH_REMATCH[1]} us=${BASH_REMATCH[2]}
+    matches "$(saved_rows | grep prev_pid:)" "^\\{ prev_pid: [0-9]+ } hitcount: $count\$"
+    ((count > 0 && us > 0))
+    equal "$(texts | awk '{ sub(/us=/, ""); sum += $2 } END { print NR, sum }')" "$count $us"
+}
+
+@test "a late event shares no variable with the program's, and ends no span, whichever comes first" {
+    local born=(-e sched_process_fork -R 'hist:keys=child_pid:c=child_pid:onmatch(sched.sched_process_fork).born($c)')
+    local sets='hist:keys=common_pid:t=common_timestamp' reads='hist:keys=common_pid:d=common_timestamp-$t'
+    refuses() {
+        run -2 ftrail record --probe 's:born pid_t pid' "${@:2}" "$BATS_FILE_TMPDIR/machine"
+        matches "$output" "$1"
+    }
+    refuses 'sched_switch is fired from outside.*wrong hit of rx.*out of order' -e sched_switch -R "$sets" -e rx -R "$reads"
+    refuses 'sched_switch is fired from outside.*wrong hit of rx' -e rx -R "$sets" -e sched_switch -R "$reads"
+    refuses 'born is fired from outside' "${born[@]}" -e born -R "$sets" -e rx -R "$reads"
+    refuses 'born is fired from outside' -e born -R "$sets" -e rx -R "$reads" "${born[@]}"
+    refuses 'cannot start or end a span' "${born[@]}" --span 'life=born(pid)..sim:exit(pid)'
+    refuses 'an end of the span life' --span 'life=born(pid)..sim:exit(pid)' "${born[@]}"
+    start_machine
+    add rx "$sets"
+    run -1 add sched/sched_switch "$reads"
+    equal "$(listed sched/sched_switch)" ""
+}
+
 @test "a recording saves the snapshot of onmax's greatest value" {
     record_machine 'rx 1 5, rx 2 9, rx 1 7, rx 3 2' -e rx -R 'hist:keys=skbaddr:l=len:onmax($l).snapshot()'
     matches "$(<said)" "saved trace-worst.trail: rx had a new maximum of 9"

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "control/hist_check.h"
+#include "control/late_events.h"
 #include "control/triggers.h"
 #include "event/hist/normal_form.h"
 #include "event/hist/print.h"
@@ -275,6 +276,28 @@ static int add_hist(struct hist_request *request)
     return store(request, place);
 }
 
+/* The new trigger may also have made a synthetic event late, so all triggers and spans are looked at. */
+static int check_order_of_events(const struct hist_request *request)
+{
+    const char *late;
+    const char *timely;
+    struct span span;
+    AUTO_FREE char *advice = NULL;
+    if (late_event_shares_variable(request->control, &late, &timely))
+        advice = string_format(
+            "%.100s is fired from outside the program, some milliseconds late, so a variable would pair it "
+            "with the "
+            "wrong hit of %.100s; use two of the program's events, or two of the scheduler's or the kernel's",
+            late, timely);
+    else if (late_event_is_in_span(request->control, &span))
+        advice = string_format(
+            "it would generate an end of the span %.*s from outside the program, where no span is timed",
+            (int)span.length, span.start);
+    return advice ? hist_request_refuse(request, EINVAL, request->text.start, "Events arrive out of order",
+                                        advice)
+                  : 0;
+}
+
 int hists_write(struct control *control, struct span pattern, const char *command, struct error *error)
 {
     bool removes = *command == '!';
@@ -296,7 +319,9 @@ int hists_write(struct control *control, struct span pattern, const char *comman
     if (slot >= 0)
         return change_state(request, (unsigned)slot);
     int result = triggers_check_filter(control, pattern, request->filter, error);
-    return result < 0 ? result : add_hist(request);
+    if (result < 0 || (result = add_hist(request)) < 0)
+        return result;
+    return check_order_of_events(request);
 }
 
 void hists_print(const struct control *control, uint64_t slots, FILE *out)

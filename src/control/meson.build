@@ -24,6 +24,7 @@ tool_sources += files(
   'hist_check.c',
   'hists.c',
   'kernel_events.c',
+  'late_events.c',
   'probe_listing.c',
   'probes.c',
   'spans.c',

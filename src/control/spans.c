@@ -1,7 +1,8 @@
 #include "control/spans.h"
 
 #include "base/text.h"
-#include "event/builtin_events.h"
+#include "control/kernel_events.h"
+#include "control/late_events.h"
 #include "event/event_rules.h"
 #include "event/probe/format.h"
 #include "event/span/format.h"
@@ -133,12 +134,10 @@ static int add_probe(struct control *control, struct span name, enum span_side s
     return 0;
 }
 
-static bool is_from_collector(const struct event_format *format)
+static bool is_late(struct control *control, const struct span_end *end)
 {
-    for (enum builtin_event builtin = RUNTIME_BUILTINS; builtin < BUILTIN_COUNT; builtin++)
-        if (event_is(format, builtin))
-            return true;
-    return false;
+    AUTO_FREE char *target = kernel_resolve_pattern(control, end->target);
+    return events_are_late(control, span_of(target));
 }
 
 static int refuse_key(struct span line, struct span_failure failure, const struct event_format *format,
@@ -158,19 +157,21 @@ static int refuse_key(struct span line, struct span_failure failure, const struc
 static int check_end(struct control *control, struct span line, const struct span_end *end,
                      struct span_key *key, struct error *error)
 {
+    *key = (struct span_key){0};
+    struct span_failure failure = {"This event cannot start or end a span", end->target.start};
+    if (span_starts_with(end->target, SPAN_SYSTEM ":"))
+        return refuse(line, failure, "an end cannot be another span", error);
+    if (is_late(control, end))
+        return refuse(
+            line, failure,
+            "spans are timed within the program, and the scheduler's and the kernel's events, with those "
+            "that "
+            "they generate, are fired from outside it; hist triggers can time one of those to another",
+            error);
     const struct symbols *symbols = control_catalog(control);
     const struct event_format *format = last_selected(control, end);
-    *key = (struct span_key){0};
-    if (is_for_kernel(end->target) || span_starts_with(end->target, SPAN_SYSTEM ":") ||
-        (format && is_from_collector(format)))
-        return refuse(
-            line, (struct span_failure){"This event cannot start or end a span", end->target.start},
-            "spans are timed within the traced programs, so their ends cannot be the scheduler's or "
-            "the kernel's events, nor other spans",
-            error);
     if (!format && !control_keeps_unmatched(control))
         return events_check_pattern(symbols, end->target, error);
-    struct span_failure failure;
     if (format && span_key_compile(key, end, format, &failure) < 0)
         return refuse_key(line, failure, format, error);
     if (span_is(end->filter, "0"))

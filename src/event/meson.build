@@ -43,6 +43,7 @@ tool_sources += files(
   'hist/normal_form.c',
   'hist/print.c',
   'hist/rows.c',
+  'hist/kernel_symbols.c',
   'hist/save.c',
   'hist/survey.c',
   'print/expression_evaluate.c',

@@ -120,6 +120,46 @@ test_list_and_stat() {
     has out '^ +2 +kernel/syscalls:sys_enter_getsid'
 }
 
+# shellcheck disable=SC2016
+test_hist_triggers_count_and_pair_the_kernels_events() {
+    ftrail record --probe 's:napped u64 us; long result' -R 'hist:keys=result if us >= 20000' \
+        -e '!syscalls:sys_enter_lseek' -R 'hist:keys=fd:sort=fd if fd >= 103' \
+        -e '!raw_syscalls:sys_enter' -R 'hist:keys=id.syscall,common_pid.execname' \
+        -e '!kernel/kmem:kmalloc' -R 'hist:keys=call_site.sym-offset:vals=bytes_req' \
+        -e '!kernel/sched:sched_process_exec' -R 'hist:keys=filename' \
+        -e '!syscalls:sys_enter_clock_nanosleep' -R 'hist:keys=common_pid:t=common_timestamp.usecs' \
+        -e '!syscalls:sys_exit_clock_nanosleep' \
+        -R 'hist:keys=common_pid:us=common_timestamp.usecs-$t:onmatch(syscalls.sys_enter_clock_nanosleep).napped($us,ret)' calls
+    ftrail report --hist | tr -s ' ' >out
+    equal "$(grep '^{ fd' out | xargs)" "{ fd: 103 } hitcount: 1 { fd: 104 } hitcount: 1"
+    equal "$(grep -Ec '^\{ id: sys_getsid \[124\], common_pid: calls \[ [0-9]+\] \} hitcount: 1$' out)" 2
+    has out '^\{ filename: /bin/calls \} hitcount: 1$'
+    has out '^\{ result: 0 \} hitcount: 1$'
+    has out '^\{ call_site: \[f[0-9a-f]{15}\] [a-z_]+\+0x[0-9a-f]+/0x[0-9a-f]+ \} hitcount: [0-9]+ bytes_req: [1-9]'
+}
+
+# shellcheck disable=SC2016
+test_hist_triggers_time_wakeups_in_a_live_trail() {
+    ftrail run --probe 's:wakeup_latency u64 lat; pid_t pid; int prio' -R hist:keys=pid,prio \
+        -e '!kernel/sched:sched_waking' -R 'hist:keys=$saved_pid:saved_pid=pid:ts0=common_timestamp.usecs if comm=="calls"' \
+        -e '!kernel/sched:sched_switch' \
+        -R 'hist:keys=next_pid:lat=common_timestamp.usecs-$ts0:onmatch(sched.sched_waking).wakeup_latency($lat,$saved_pid,next_prio)' \
+        calls forever &
+    wait_until sh -c "ftrail get events/synthetic/wakeup_latency/hist | grep -q 'pid: *$!, prio: *120 '"
+    ftrail set events/syscalls/sys_enter_lseek/trigger 'hist:keys=fd if fd == 101'
+    wait_until sh -c 'ftrail get events/syscalls/sys_enter_lseek/hist | grep -q "fd: *101 "'
+    kill $!
+}
+
+# shellcheck disable=SC2016
+test_hist_triggers_and_spans_refuse_what_would_be_wrong() {
+    refused "no stack trace" ftrail record -e syscalls:sys_enter_lseek -R hist:keys=common_stacktrace touch ran
+    refused "its fields are .*whence" ftrail record -e syscalls:sys_enter_lseek -R hist:keys=nosuch touch ran
+    refused "sys_enter_lseek is fired from outside" ftrail record -e kmalloc -R hist:keys=common_pid:t=common_timestamp \
+        -e syscalls:sys_enter_lseek -R 'hist:keys=common_pid:d=common_timestamp-$t' touch ran
+    refused "cannot start or end a span" ftrail record --span 'seek=syscalls:sys_enter_lseek..syscalls:sys_exit_lseek' touch ran
+}
+
 test_every_event_can_be_converted() {
     equal "$(ftrail list --kernel --fields | grep -c ^kernel/)" "$(wc -l <$TRACING/available_events)"
 }

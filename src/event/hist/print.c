@@ -111,9 +111,13 @@ static void print_integer_key(const struct hist_printer *printer, const struct h
         break;
     case MODIFIER_SYM:
     case MODIFIER_SYM_OFFSET:
-        fprintf(out, "[%" PRIx64 "] %-*s", key.number, has_offset ? 55 : 45,
-                printer->namer->name(printer->namer, key.head.image, key.number,
-                                     has_offset ? NAMING_SYMBOL_AND_OFFSET : NAMING_SYMBOL));
+        fprintf(out, "[%" PRIx64 "] ", key.number);
+        if (cell.name.length)
+            print_text(out, cell.name, has_offset ? -55 : -45);
+        else
+            fprintf(out, "%-*s", has_offset ? 55 : 45,
+                    printer->namer->name(printer->namer, key.head.image, key.number,
+                                         has_offset ? NAMING_SYMBOL_AND_OFFSET : NAMING_SYMBOL));
         break;
     case MODIFIER_EXECNAME:
         print_text(out, cell.name, -16);

@@ -3,6 +3,7 @@
 #include "event/builtin_events.h"
 #include "event/event_rules.h"
 #include "event/field_symbols.h"
+#include "event/hist/kernel_symbols.h"
 #include "event/hist/saved.h"
 #include "event/hist/sealed.h"
 #include "event/hist/survey.h"
@@ -14,6 +15,7 @@ struct table_saver {
     struct hist_survey survey;
     ARRAY(struct event_format) formats; /* each owns its bytes */
     size_t room;                        /* what is left of SAVED_HISTS_MAX_BYTES */
+    struct kernel_symbols kernel;
 
     /* Of the table that is being saved. */
     unsigned slot;
@@ -62,7 +64,16 @@ static void add_keys(struct table_saver *saver, struct hist_cells *keys, struct 
         struct hist_value key = hist_cells_take(keys);
         uint8_t modifier = saver->definition.terms[saver->definition.keys[i]].modifier;
         struct span name = modifier ? span_of("") : enumerator_of(saver, FIRST_KEY_CELL + i, key);
-        if (modifier == MODIFIER_EXECNAME && thread_name.head.kind == HIST_TEXT)
+        bool is_code =
+            (modifier == MODIFIER_SYM || modifier == MODIFIER_SYM_OFFSET) && key.head.kind == HIST_INTEGER;
+        /* A collector's event is of no process's image. */
+        AUTO_FREE char *symbol =
+            is_code && !key.head.image
+                ? kernel_symbols_name(&saver->kernel, key.number, modifier == MODIFIER_SYM_OFFSET)
+                : NULL;
+        if (symbol)
+            name = span_of(symbol);
+        else if (modifier == MODIFIER_EXECNAME && thread_name.head.kind == HIST_TEXT)
             name = (struct span){thread_name.bytes, thread_name.head.length};
         else if (modifier == MODIFIER_SYSCALL && key.number < system_call_name_count &&
                  system_call_names[key.number])
@@ -257,6 +268,7 @@ void hist_save_tables(const struct live_instance *instance, uint64_t slots, save
         free((void *)saver->formats.items[i].head);
     free(saver->formats.items);
     free(saver->words.items);
+    kernel_symbols_deinit(&saver->kernel);
     hist_survey_deinit(&saver->survey);
 }
 
