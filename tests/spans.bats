@@ -227,6 +227,16 @@ same=queue_wakeup(child_pid)..queue_switch(prev_pid) size=32
     equal "$(ftrail get spans | tail -1)" '# 0 open; 1 end had no start; 1 start had no end'
 }
 
+@test "an end that names a method without its class or its template arguments is told the full name" {
+    echo 'template <class T> struct Queue { static void push(T) {} }; int main() { Queue<int *>::push(0); }' |
+        g++ -g -xc++ - -o queue
+    local name
+    for name in push Queue::push; do
+        run -2 ftrail record --span "wait=$name(item)..main(item)" ./queue
+        matches "$output" 'did you mean Queue<int[*]>::push'
+    done
+}
+
 @test "a bad span is refused with its cause" {
     local text reason
     while IFS='|' read -r text reason; do

@@ -73,9 +73,27 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b)
     return row[a_length];
 }
 
+/* Whether `wanted` is the name without its template arguments, and perhaps without its outer scopes. */
+static bool is_short_for(const char *wanted, const char *name)
+{
+    size_t left = strlen(wanted);
+    size_t depth = 0;
+    for (size_t at = strlen(name); at--;) {
+        if (name[at] == '>' || depth)
+            depth += (size_t)((name[at] == '>') - (name[at] == '<'));
+        else if (!left)
+            return at && name[at] == ':' && name[at - 1] == ':';
+        else if (name[at] != wanted[--left])
+            return false;
+    }
+    return !left;
+}
+
 /* How far `candidate` is from `wanted`; SIZE_MAX if it is no likely match. */
 static size_t nearness(const char *wanted, const char *candidate)
 {
+    if (is_short_for(wanted, candidate))
+        return 0;
     size_t length = strlen(wanted);
     size_t candidate_length = strlen(candidate);
     size_t allowed = 1 + length / 4;
