@@ -246,6 +246,10 @@ text: (tiny) name=\"teapot\" again=\"teapot\" first='t'"
     matches "$(ftrail list --sites plugin.so)" "at start or attach$"
     tell open "order=0 close=0 work=0"
     code_is_as_linked "$puppet" plugin.so
+    ftrail set events/enable 1
+    matches "$(ftrail report -t default 2>&1)" "sdt_plugin:work is not recorded at plugin"
+    ftrail set events/enable 0
+    ftrail set trace
     run -1 ftrail set set_event sdt_plugin
     matches "$output" "process $puppet misses a USDT probe until 'ftrail attach'"
     tell fire "order=0 close=0 work=0"

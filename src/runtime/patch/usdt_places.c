@@ -13,7 +13,7 @@ static const char *obstacle_of(const struct usdt_window *window, bool may_hop)
         return usdt_window_obstacle(window);
     return window->hop.offset && !may_hop
                ? "there is room only for a short jump, which an attach cannot write; "
-                 "start the program with 'ftrail record' or 'ftrail run'"
+                 "switch it on in the flags of 'ftrail record' or 'ftrail run'"
                : NULL;
 }
 

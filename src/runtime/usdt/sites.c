@@ -162,11 +162,21 @@ void usdt_hold_semaphore(struct usdt_site *owner, bool holds)
         holds = COMPARE_EXCHANGE(*owner->semaphore, count, count - 1);
 }
 
+/* A script that switches every event on must not fail for a probe of some library that it has never heard of. */
+static bool is_wanted_among_all(struct event_format format)
+{
+    format.system = format.name = "?";
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        if (active_settings(index) && settings_want_event(active_settings(index), &format))
+            return true;
+    return false;
+}
+
 static void explain(const struct usdt_module *module, const struct usdt_site *site)
 {
     const struct event_format *format = &((const struct runtime_event *)site->writer.event)->format;
     unsigned long address = site->address - module->bias;
-    if (!site->is_hooked && !site->obstacle)
+    if (!site->is_hooked && !site->obstacle && !is_wanted_among_all(*format))
         apply_note_failure(APPLY_NEEDS_STOP);
     if (!site->is_hooked)
         publish_note(
