@@ -103,6 +103,8 @@ hist:keys=len:^bogus|Unknown parameter
 hist:keys=len,len,len,^len|Too many keys (Max = 3)
 hist:keys=^marks|Invalid field type
 hist:keys=len.^junk|Invalid field modifier
+hist:keys=common_timestamp.usecs.^buckets=10|Invalid field modifier
+hist:keys=len.log2.^hex|Invalid field modifier
 hist:keys=len.^execname|Invalid field modifier
 hist:keys=len.^buckets=0|Invalid field modifier
 hist:keys=^len.percent|Invalid field modifier

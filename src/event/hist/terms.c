@@ -66,11 +66,19 @@ static int add_term(const struct hist_parser *parser, struct hist_term term)
     return definition->term_count++;
 }
 
+/* The text may go on with "=SIZE". */
+static enum hist_modifier modifier_named(struct span text)
+{
+    for (unsigned modifier = MODIFIER_NONE + 1; modifier < MODIFIER_COUNT; modifier++)
+        if (span_is((struct span){text.start, span_find(text, '=')}, hist_modifier_name(modifier)))
+            return modifier;
+    return MODIFIER_NONE;
+}
+
 static int parse_modifier(const struct hist_parser *parser, struct span text, struct hist_term *term)
 {
     struct span word = {text.start, span_find(text, '=')};
-    for (unsigned modifier = MODIFIER_NONE + 1; modifier < MODIFIER_COUNT; modifier++)
-        term->modifier = span_is(word, hist_modifier_name(modifier)) ? (uint8_t)modifier : term->modifier;
+    term->modifier = (uint8_t)modifier_named(text);
     const char *advice = NULL;
     if (term->modifier == MODIFIER_BUCKETS) {
         if (word.length == text.length ||
@@ -111,6 +119,9 @@ int hist_parse_atom(const struct hist_parser *parser, struct span text)
     if (dots >= 2) {
         term.system = hist_take_item(&rest, '.');
         term.event = rest.start ? hist_take_item(&rest, '.') : term.event;
+        if (rest.start && modifier_named(term.event) && modifier_named(rest))
+            return hist_refuse(parser->failure, rest.start, "Invalid field modifier",
+                               "a field takes only one; arithmetic can do the work of .usecs");
         if (!rest.start || !hist_is_name(term.system) || !hist_is_name(term.event))
             return hist_refuse(parser->failure, text.start, "Invalid subsystem or event name",
                                "a full name is SYSTEM.EVENT.$VARIABLE");

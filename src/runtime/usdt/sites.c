@@ -162,7 +162,8 @@ void usdt_hold_semaphore(struct usdt_site *owner, bool holds)
         holds = COMPARE_EXCHANGE(*owner->semaphore, count, count - 1);
 }
 
-/* A script that switches every event on must not fail for a probe of some library that it has never heard of. */
+/* A script that switches every event on must not fail for a probe of some library that it has never heard of.
+ */
 static bool is_wanted_among_all(struct event_format format)
 {
     format.system = format.name = "?";
