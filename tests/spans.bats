@@ -127,8 +127,26 @@ agrees_with_program() {
     spans --span "$BY_ID" flood 30000
     matches "$(ftrail profile --diff old.trail --csv 2>/dev/null)" $'\nwait \\[span\\],30000,[0-9]+,0,29992,'
     equal "$(count 'wait [span]' old.trail trace.trail)" 30008
-    run ! ftrail profile --tree
-    matches "$output" 'has only spans'
+}
+
+@test "a tree and a flame graph show the spans where they have no calls, and else say how to" {
+    local total by_id='wait=submit(job->id) job->is_urgent..serve(job->id)'
+    spans --span "$by_id" thread 8
+    total=$(column 'wait [span]' 3)
+    equal "$(column 'wait [span]' 4 --tree) $(column 'wait [span]' 7 --tree --per-thread)" "$total 8"
+    equal "$(ftrail export -F folded 2>/dev/null)" "wait [span] $total"
+    equal "$(ftrail export -F folded --by is_urgent | cut -d' ' -f1-3 | xargs)" "wait [span] [0] wait [span] [1]"
+    matches "$(ftrail export -F flamegraph -o -)" '<title>wait \[span\]: [^<]*100.00%, 8 calls'
+
+    spans --span "$BY_ID" -p function_graph thread 8
+    matches "$(ftrail profile --tree 2>&1)" 'main.*spans overlap the calls.*--function'
+    matches "$(ftrail export -F folded 2>&1)" 'main.*spans overlap the calls.*--function'
+    equal "$(ftrail export -F folded --function wait 2>&1)" "wait [span] $(column 'wait [span]' 3)"
+    equal "$(ftrail export -F folded --by name | grep -c '^wait \[span\] \["job-."\]')" 8
+
+    spans --span "$BY_ID" leak 10
+    matches "$(ftrail profile --tree 2>/dev/null)" '>=5 +estimated: unmatched events +wait'
+    matches "$(ftrail export -F folded --by id 2>/dev/null)" '^\[at least: unmatched events\] 0'
 }
 
 @test "--slowest has the fields of both ends, and --by gives a row for each value" {

@@ -5,12 +5,16 @@
  *
  * Each call adds only its self time to its node, and totals are added up at the end. So time counts once,
  * even where recursive calls share a node.
+ *
+ * Spans overlap the calls and each other, so no share of one whole could be given to both. A tree has the
+ * spans where it would otherwise have nothing.
  */
 #include "analysis/call_tree.h"
 
 #include "analysis/summary.h"
 #include "base/name_table.h"
 #include "read/calls.h"
+#include "read/markers.h"
 
 #include <string.h>
 
@@ -33,6 +37,7 @@ struct tree_builder {
     struct call_tree *tree;
     struct call_nodes *nodes;
     uint64_t from;
+    uint64_t to;
     uint32_t depth_limit;
     bool is_per_thread;
     bool has_overhead;
@@ -109,16 +114,16 @@ static uint32_t canonical_id(struct tree_builder *builder, uint32_t function)
     return builder->canonical_ids[function] - 1;
 }
 
-/* What stands for the call's function in the tree. */
-static uint32_t function_of_end(struct tree_builder *builder, const struct event *event)
+/* What stands in the tree for the function of the call, or of the span, that ends with `event`. */
+static uint32_t function_of_end(struct tree_builder *builder, const struct event *event, uint32_t function)
 {
     struct call_tree *tree = builder->tree;
     uint32_t key;
-    if (LIKELY(!builder->by) || !field_choice_find(builder->by, event, event->function, &key))
-        return canonical_id(builder, event->function);
+    if (LIKELY(!builder->by) || !field_choice_find(builder->by, event, function, &key))
+        return canonical_id(builder, function);
     if (key == tree->value_labels.count)
         ARRAY_PUSH(tree->value_labels,
-                   string_format("%s [%s]", symbols_label(&tree->trace->symbols, event->function)->text,
+                   string_format("%s [%s]", symbols_label(&tree->trace->symbols, function)->text,
                                  field_choice_value(builder->by, key)));
     return tree->trace->symbols.id_limit + key;
 }
@@ -172,7 +177,7 @@ static void take_end(struct tree_builder *builder, struct stack_nodes *stack, co
     if (stack->open.count && innermost_node(stack)->depth == event->depth)
         call = stack->open.items[--stack->open.count];
     uint64_t duration = min_u64(event->duration, excess_over(event_end(event), builder->from));
-    struct call_node *node = end_call(builder, stack, call, function_of_end(builder, event),
+    struct call_node *node = end_call(builder, stack, call, function_of_end(builder, event, event->function),
                                       excess_over(duration, event->suspended + event->overhead),
                                       !(event->flags & EVENT_NOT_A_CALL));
     builder->has_overhead |= event->overhead != 0;
@@ -187,7 +192,10 @@ static void take_end(struct tree_builder *builder, struct stack_nodes *stack, co
 
 static void take_other(struct tree_builder *builder, const struct event *event)
 {
+    struct marker_payload marker;
     builder->tree->has_coroutines |= event->kind == EVENT_SWITCH;
+    builder->tree->lacks_spans |=
+        marker_of(builder->tree->trace, event, &marker) && !marker_is_counter(&marker);
     if (event->kind != EVENT_THREAD_END)
         return;
     unwind_to(builder, ARRAY_AT(builder->stacks, event->task->index), 0);
@@ -227,6 +235,33 @@ static void take(struct sink *sink, const struct event *event)
     uint32_t node = call_nodes_callee(builder->nodes, caller ? caller->node : stack->root,
                                       canonical_id(builder, event->function));
     ARRAY_PUSH(stack->open, (struct open_node){.node = node, .depth = event->depth});
+}
+
+static void take_span(struct sink *sink, const struct event *event)
+{
+    struct tree_builder *builder = (struct tree_builder *)sink;
+    struct marker_payload marker;
+    struct event span;
+    if (event->kind == EVENT_THREAD_END)
+        take_other(builder, event);
+    if (!marker_of(builder->tree->trace, event, &marker) ||
+        !marker_span(&marker, event, builder->from, &span))
+        return;
+    bool is_counted = !(span.flags & EVENT_NOT_A_CALL);
+    /* A span that was not timed may have had any value, and have ended on any thread. */
+    if (!is_counted && (builder->by || builder->is_per_thread)) {
+        builder->tree->reasons |= span.reasons;
+        return;
+    }
+    if (UNLIKELY(call_nodes_are_full(builder->nodes)))
+        prune(builder);
+    struct stack_nodes top = {.root = builder->is_per_thread ? node_of_thread(builder, event->task) : 0};
+    uint64_t selected = marker_selected_ticks(&marker, &span, builder->from, builder->to);
+    struct call_node *node = end_call(builder, &top, (struct open_node){0},
+                                      function_of_end(builder, event, span.function), selected, is_counted);
+    node->reasons[FIGURE_CALLS] |= is_counted ? 0 : span.reasons;
+    node->reasons[FIGURE_TOTAL] |= selected < span.duration ? REASON_PARTIAL : span.reasons;
+    free(top.open.items);
 }
 
 static int compare_nodes(const void *a, const void *b, void *tree)
@@ -270,13 +305,13 @@ static uint64_t finish_node(struct call_tree *tree, uint32_t index, unsigned pru
     return ticks;
 }
 
-void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
-                    struct tree_shape shape, progress_callback *progress)
+static void build(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
+                  struct tree_shape shape, bool is_of_spans, progress_callback *progress)
 {
     *tree = (struct call_tree){.trace = trace};
     call_nodes_init(&tree->nodes, shape.recursion, shape.most_nodes ? shape.most_nodes : DEFAULT_MOST_NODES);
     struct tree_builder builder = {
-        .sink = {.take = take,
+        .sink = {.take = is_of_spans ? take_span : take,
                  .adds_up_time = true,
                  .estimates_times = true,
                  .wants_probes = shape.by != NULL},
@@ -284,12 +319,14 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
         .tree = tree,
         .nodes = &tree->nodes,
         .from = narrowing_range(narrowing).from,
+        .to = narrowing_range(narrowing).to,
         .depth_limit = shape.recursion ? CALLS_MAX_OPEN : CALL_TREE_MAX_DEPTH,
         .is_per_thread = shape.is_per_thread,
         .canonical_ids = allocate_zeroed(trace->symbols.id_limit, sizeof *builder.canonical_ids)};
     canonical_id(&builder, 0);
-    tree->reasons = shape.by ? narrowing_replay(narrowing, &builder.sink, progress)
-                             : summary_replay(trace, narrowing, &builder.sink, progress);
+    unsigned reasons = shape.by ? narrowing_replay(narrowing, &builder.sink, progress)
+                                : summary_replay(trace, narrowing, &builder.sink, progress);
+    tree->reasons |= reasons;
     for (size_t i = 0; i < builder.stacks.capacity; i++) {
         unwind_to(&builder, &builder.stacks.items[i], 0);
         free(builder.stacks.items[i].open.items);
@@ -306,6 +343,17 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
     free(builder.canonical_ids);
     name_table_deinit(&builder.names);
     id_map_deinit(&builder.thread_numbers);
+}
+
+void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
+                    struct tree_shape shape, progress_callback *progress)
+{
+    bool is_of_spans = trace->symbols.has_spans && !trace_is_graph(trace);
+    build(tree, trace, narrowing, shape, is_of_spans, progress);
+    if (tree->lacks_spans && (!call_tree_node(tree, 0)->ns || (shape.by && !tree->value_labels.count))) {
+        call_tree_deinit(tree);
+        build(tree, trace, narrowing, shape, true, progress);
+    }
 }
 
 void call_tree_deinit(struct call_tree *tree)

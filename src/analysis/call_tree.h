@@ -29,9 +29,14 @@ struct call_tree {
     ARRAY(char *) value_labels; /* by key. Such a node's function is the key plus the limit of function ids */
     unsigned reasons;           /* those that hold for every node */
     bool has_coroutines;
-    bool has_gaps; /* records are missing from the middle of some stack */
+    bool has_gaps;    /* records are missing from the middle of some stack */
+    bool lacks_spans; /* the trace has some, as it is narrowed, but the tree is of its calls */
 };
 
+#define TREE_LACKS_SPANS                                                                                     \
+    "spans overlap the calls, so they are left out; to see some instead, name them with --function"
+
+/* The tree is of the trace's spans if no call has a duration, or if none has the field of `shape.by`. */
 void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
                     struct tree_shape shape, progress_callback *progress);
 void call_tree_deinit(struct call_tree *tree);

@@ -160,12 +160,3 @@ int trace_require_timed_calls(const struct trace *trace, struct error *error)
     return FAIL(error, EINVAL, "%s has no timed calls; record it with function_graph and a real clock",
                 trace->name);
 }
-
-int trace_require_timed_paths(const struct trace *trace, struct error *error)
-{
-    if (trace->symbols.has_spans && !trace_is_graph(trace))
-        return FAIL(error, EINVAL,
-                    "%s has only spans, which lie on no call path; record it with -p function_graph",
-                    trace->name);
-    return trace_require_timed_calls(trace, error);
-}

@@ -98,5 +98,3 @@ static inline bool trace_times_calls(const struct trace *trace)
 
 /* Fails with -EINVAL unless trace_times_calls(). */
 int trace_require_timed_calls(const struct trace *trace, struct error *error);
-/* The same for a view of call paths, which spans do not have. */
-int trace_require_timed_paths(const struct trace *trace, struct error *error);

@@ -184,10 +184,7 @@ void profile_pass_add_span(struct profile_pass *pass, uint32_t number, const str
                            const struct event *span)
 {
     struct profile_row *row = &pass->profile->rows.items[number];
-    /* A recorded span is known only from its end, so it belongs wholly to the time in which it ends. */
-    uint64_t selected = marker->kind == MARKER_WHOLE_SPAN ? span->duration
-                                                          : excess_over(min_u64(event_end(span), pass->to),
-                                                                        max_u64(span->time, pass->from));
+    uint64_t selected = marker_selected_ticks(marker, span, pass->from, pass->to);
     row->is_of_spans = true;
     row->calls += !(span->flags & EVENT_NOT_A_CALL);
     row->reasons[FIGURE_CALLS] |= span->flags & EVENT_NOT_A_CALL ? span->reasons : 0;

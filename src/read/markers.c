@@ -61,6 +61,15 @@ bool marker_span(const struct marker_payload *marker, const struct event *event,
     return true;
 }
 
+/* A recorded span is known only from its end, so it belongs wholly to the time in which it ends. */
+uint64_t marker_selected_ticks(const struct marker_payload *marker, const struct event *span, uint64_t from,
+                               uint64_t to)
+{
+    return marker->kind == MARKER_WHOLE_SPAN
+               ? span->duration
+               : excess_over(min_u64(event_end(span), to), max_u64(span->time, from));
+}
+
 uint32_t first_thread_of(const struct trace *trace, const struct event *event)
 {
     const struct event_type *type =

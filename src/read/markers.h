@@ -23,5 +23,9 @@ static inline bool marker_is_counter(const struct marker_payload *marker)
 bool marker_span(const struct marker_payload *marker, const struct event *event, uint64_t from,
                  struct event *span);
 
+/* How much of that span counts in the selected time. */
+uint64_t marker_selected_ticks(const struct marker_payload *marker, const struct event *span, uint64_t from,
+                               uint64_t to);
+
 /* The tid of the thread that started a recorded span. For any other event, that of its own thread. */
 uint32_t first_thread_of(const struct trace *trace, const struct event *event);

@@ -39,7 +39,7 @@ static inline void profile_add_note(struct profile_request *request, char *sente
 /* Completes `shape` and sets `folding` from the flags, or exits with a usage error. */
 void profile_choose_folding(struct profile_request *request);
 /* Fails if the trace has no timed calls. */
-int profile_read_tree(const struct profile_request *request, struct trace *trace, struct narrowing *narrowing,
+int profile_read_tree(struct profile_request *request, struct trace *trace, struct narrowing *narrowing,
                       struct tree_folding folding, struct tree_profile *profile, struct error *error);
 /* Says so if the limit on rows has folded more than the user asked for. */
 void profile_note_cut(struct profile_request *request, bool is_cut);

@@ -20,15 +20,17 @@ void profile_choose_folding(struct profile_request *request)
         request->folding.min_share = min_share_of(request->reading.command, request->min_share);
 }
 
-int profile_read_tree(const struct profile_request *request, struct trace *trace, struct narrowing *narrowing,
+int profile_read_tree(struct profile_request *request, struct trace *trace, struct narrowing *narrowing,
                       struct tree_folding folding, struct tree_profile *profile, struct error *error)
 {
-    int result = trace_require_timed_paths(trace, error);
+    int result = trace_require_timed_calls(trace, error);
     if (result < 0)
         return result;
     struct call_tree tree;
     call_tree_init(&tree, trace, narrowing, request->shape, progress_of_reading);
     tree_profile_init(profile, &tree, folding);
+    if (tree.lacks_spans)
+        profile_add_note(request, string_copy(TREE_LACKS_SPANS));
     call_tree_deinit(&tree);
     return 0;
 }

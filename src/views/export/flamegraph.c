@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #define WIDTH 1200
 #define MARGIN 10
@@ -185,10 +186,10 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
     }
 }
 
-static int build_tree(struct call_tree *tree, const struct export *export, struct error *error)
+static int build_tree(struct call_tree *tree, struct export *export, struct error *error)
 {
     *tree = (struct call_tree){0};
-    int result = trace_require_timed_paths(export->trace, error);
+    int result = trace_require_timed_calls(export->trace, error);
     if (result < 0)
         return result;
     struct field_choice by __attribute__((cleanup(field_choice_deinit)));
@@ -197,6 +198,8 @@ static int build_tree(struct call_tree *tree, const struct export *export, struc
                    export->progress);
     if (export->by && (result = field_choice_check(&by, export->trace, error)) < 0)
         return result;
+    if (tree->lacks_spans)
+        snprintf(export->warning, sizeof export->warning, TREE_LACKS_SPANS);
     return call_tree_node(tree, 0)->ns
                ? 0
                : FAIL(error, EINVAL, "no call in %s, as it is narrowed, has a duration", export->trace->name);
