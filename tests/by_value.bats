@@ -23,7 +23,7 @@ counts() {
     ftrail profile --json --by kind | jq -e '.[0] | .value == "PUT" and .min_ns >= 2e6 and .max_ns >= 3e8'
     matches "$(ftrail profile --by kind)" $'Function +Value\n[^\n]* handle +PUT\n'
     run -1 ftrail profile --by knid
-    matches "$output" "no call in .* has the field 'knid'; the fields are request, id, path, may_be_stale, kind, retval"
+    matches "$output" "no call in .* has the field 'knid'; the fields are request, id, path, kind, retval"
 }
 
 @test "--by finds a probe's call under a threshold, and leaves out the calls that its filter rejects" {
@@ -64,9 +64,43 @@ counts() {
 @test "--slowest shows each call's values" {
     keyed
     ftrail record -p function_graph --args handle --probe 'f handle request->kind' ./keyed
-    matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=\w+ id=20 path="/x\\x1b,"y" may_be_stale=path kind=PUT retval=-2$'
+    matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=0x\w+ id=20 path="/x\\x1b,"y" kind=PUT retval=-2 \[may be stale: path\]$'
     matches "$(ftrail profile --json --slowest handle -n 1 --min-duration 100ms | jq -r '.[0].values')" 'id=20 .* kind=PUT'
     lacks values ftrail profile --json --slowest descend
+}
+
+# values FUNCTION: those of its calls, as --slowest has them.
+values() {
+    read_through jq -r 'map(.values) | sort | .[]' -- profile --json --slowest "$1" 2>/dev/null
+}
+
+@test "a value reads the same in the graph, in a probe's event, in --slowest and in --by" {
+    needs protoc
+    compile gcc arguments/calls.c calls -g -lm -O0
+    ftrail record -O funcgraph-args --probe 'f sum letter=\97:char bits=f:x16 place=%ip:symbol bad=+0(f):u8' ./calls 2>/dev/null
+    equal "$(values allows)" "method=PUT is_owner=true mark=0x10 retval=true"
+    equal "$(values mirror)" "point_x=1 point_y=-2 retval_x=-2 retval_y=1"
+    equal "$(values handle | head -2)" $'id=1 path=NULL retval=0\nid=2 path=(fault) retval=0'
+    equal "$(values name_of | cut -d' ' -f1,2)" 'method=PUT retval="put"'
+    local fetched
+    fetched=$(texts 2>/dev/null | grep -o 'letter=.*(fault)')
+    matches "$fetched" "^letter='a' bits=0x6 place=sum\+0x0/0x\w+ bad"
+    equal "$(values sum)" "a=-1 b=65535 c=-3 d=4000000000 e=-5000000000 f=6 $fetched retval=-999934463"
+    equal "$(counts mark) $(counts letter)" "allows:0x10:1 sum:'a':1"
+    matches "$(ftrail profile --by path --only handle)" 'handle +"/x"'
+    matches "$(ftrail export -F folded --by path)" 'handle \["/x"\]'
+    # Nothing that a program says can pass for a formula, and a number stays one.
+    equal "$(ftrail profile --csv --by retval --only handle | sed '1d; s/.*,//' | sort | xargs)" "-2 0"
+    ftrail export -F perfetto --function allows 2>/dev/null
+    matches "$(protoc --decode_raw <trace.pftrace | xargs -d'\n' | tr -s ' ')" '10: "mark" 7: 16'
+}
+
+@test "a parameter named text has a key like any other, and stays text in CSV" {
+    echo '__attribute__((noipa)) int put(const char *text) { return *text; } int main(void) { return !put("-1+A1"); }' >put.c
+    gcc -g put.c -o put
+    ftrail record --args put ./put 2>/dev/null
+    equal "$(ftrail export -F jsonl --function put | jq -r 'select(.kind == "call").field_text')" -1+A1
+    matches "$(ftrail profile --csv --by text)" ",'-1\+A1$"
 }
 
 @test "arguments and results reach every export" {

@@ -39,6 +39,15 @@ share_read() {
     as_plain info
 }
 
+@test "--slowest finds calls with their values by the index too, on all cores" {
+    export FTRAIL_CACHE=$PWD/cache
+    compile gcc arguments/steady.c steady -g
+    ftrail record -O funcgraph-args ./steady 700000 >/dev/null 2>messages
+    as_plain profile --slowest '*' -n 40
+    matches "$(<indexed)" 'serve +n=700000 retval=2100000.*label +n=700 text="700" retval=2100'
+    (($(share_read profile --slowest label -n 1) < $(FTRAIL_INDEX=off share_read profile --slowest label -n 1)))
+}
+
 @test "a question that uses the summary warns only of the functions that it shows" {
     build napping -s -Wl,--build-id,--export-dynamic-symbol=serve
     ftrail record ./napping 3 32 28000 2>messages

@@ -1,7 +1,6 @@
 #include "analysis/durations.h"
 
 #include "analysis/summary.h"
-#include "read/call_fields.h"
 #include "read/markers.h"
 #include "read/plain_calls.h"
 
@@ -41,7 +40,7 @@ static void keep_slowest(struct duration_pass *pass)
         qsort(slowest->calls.items, slowest->calls.count, sizeof *slowest->calls.items, compare_calls);
     if (slowest->calls.count > pass->wanted) {
         while (slowest->calls.count > pass->wanted)
-            free(slowest->calls.items[--slowest->calls.count].values);
+            kept_fields_destroy(slowest->calls.items[--slowest->calls.count].fields);
         pass->cutoff = slowest->calls.items[pass->wanted - 1].duration;
     }
 }
@@ -63,7 +62,7 @@ static void add_call(struct duration_pass *pass, const struct event *call, const
                                       .function = call->function,
                                       .task = *call->task,
                                       .first_tid = first_thread_of(pass->trace, event),
-                                      .values = call_fields_text(&pass->fields, event)});
+                                      .fields = call_fields_keep(&pass->fields, event)});
         if (pass->slowest->calls.count >= 2 * pass->wanted)
             keep_slowest(pass);
     }
@@ -144,9 +143,11 @@ static bool search_intervals(struct duration_pass *pass, struct summary *summary
     AUTO_FREE struct sink **sinks = work.sinks = allocate_zeroed(work.workers, sizeof *sinks);
     AUTO_FREE struct duration_pass *passes = allocate_zeroed(work.workers, sizeof *passes);
     AUTO_FREE struct slowest_calls *found = allocate_zeroed(work.workers, sizeof *found);
+    bool has_values = symbols_have_signatures(&pass->trace->symbols);
     for (unsigned i = 0; i < work.workers; i++) {
         passes[i] = *pass;
-        passes[i].sink = (struct sink){.take = take, .take_plain = take_plain, .adds_up_time = true};
+        passes[i].sink =
+            (struct sink){.take = take, .take_plain = has_values ? NULL : take_plain, .adds_up_time = true};
         passes[i].slowest = &found[i];
         sinks[i] = &passes[i].sink;
     }
@@ -170,8 +171,8 @@ static void find_slowest(struct duration_pass *pass, struct narrowing *narrowing
 {
     struct summary summary;
     bool is_found = false;
-    bool has_values = pass->keeps_probes || symbols_have_signatures(&pass->trace->symbols);
-    if (!has_values && narrowing_keeps_all(narrowing) && index_serves(pass->trace) &&
+    /* A call's probes may lie in an interval that the search would pass over. */
+    if (!pass->keeps_probes && narrowing_keeps_all(narrowing) && index_serves(pass->trace) &&
         summary_init_unshown(&summary, pass->trace, progress)) {
         is_found = search_intervals(pass, &summary, progress);
         summary_deinit(&summary);
@@ -205,6 +206,7 @@ void slowest_calls_init(struct slowest_calls *slowest, struct trace *trace, stru
     keep_slowest(&pass);
     for (size_t i = 0; i < slowest->calls.count; i++) {
         struct slow_call *call = &slowest->calls.items[i];
+        call->values = kept_fields_text(call->fields, &trace->symbols);
         if (timeline_may_jump(&trace->timeline, slow_call_start(call), call->end))
             call->mark = mark_estimated(REASON_CLOCK);
     }
@@ -214,7 +216,9 @@ void slowest_calls_init(struct slowest_calls *slowest, struct trace *trace, stru
 
 void slowest_calls_deinit(struct slowest_calls *slowest)
 {
-    for (size_t i = 0; i < slowest->calls.count; i++)
+    for (size_t i = 0; i < slowest->calls.count; i++) {
+        kept_fields_destroy(slowest->calls.items[i].fields);
         free(slowest->calls.items[i].values);
+    }
     free(slowest->calls.items);
 }

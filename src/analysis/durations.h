@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "read/call_fields.h"
 #include "read/narrow.h"
 
 #define DURATION_BUCKETS 64
@@ -27,7 +28,8 @@ struct slow_call {
     struct task task;
     uint32_t first_tid; /* of the thread that began it, which for a span may be another */
     struct mark mark;   /* of the duration */
-    char *values;       /* such as `id=42 path="/x"`, and safe to print; NULL if it has none */
+    struct kept_fields *fields;
+    char *values; /* such as `id=42 path="/x"`, and safe to print; NULL if it has none */
 };
 
 static inline uint64_t slow_call_start(const struct slow_call *call)

@@ -1,6 +1,7 @@
 /* The .trail file: a header, then chunks. docs/file-format.md describes it. All numbers are little-endian. */
 #pragma once
 
+#include "ring/record.h"
 #include "shm/call_level.h"
 #include "shm/layout.h"
 
@@ -116,9 +117,37 @@ static inline enum ring_kind ring_kind_of(uint32_t stream, uint32_t cpus)
 /* The levels whose calls have records, and so a place from which to take their cost. */
 #define COSTED_LEVELS (LEVEL_UNTIMED + 1)
 
-struct file_calibration {
-    struct call_cost costs[RING_KINDS][COSTED_LEVELS]; /* zero where they were not measured */
+enum values_kind {
+    ARGUMENTS_IN_REGISTERS,
+    RESULT_IN_REGISTER,
+    ARGUMENTS_FETCHED,
+    RESULT_FETCHED,
+    VALUES_KINDS,
 };
+
+static inline enum values_kind values_kind_of(uint16_t record_type)
+{
+    return (record_type & VALUES_WERE_FETCHED ? ARGUMENTS_FETCHED : ARGUMENTS_IN_REGISTERS) +
+           !!(record_type & VALUES_OF_RESULT);
+}
+
+/* Costs are zero where they were not measured. */
+struct file_calibration {
+    struct call_cost costs[RING_KINDS][COSTED_LEVELS];
+    /* What a record of values adds, besides the ticks that it states. A chunk may end before these. */
+    struct call_cost value_costs[RING_KINDS][VALUES_KINDS];
+};
+
+/* Takes each part of `other` that `calibration` lacks. */
+static inline void calibration_complete(struct file_calibration *calibration,
+                                        const struct file_calibration *other)
+{
+    static const struct file_calibration none;
+    if (__builtin_memcmp(calibration->costs, none.costs, sizeof none.costs) == 0)
+        __builtin_memcpy(calibration->costs, other->costs, sizeof none.costs);
+    if (__builtin_memcmp(calibration->value_costs, none.value_costs, sizeof none.value_costs) == 0)
+        __builtin_memcpy(calibration->value_costs, other->value_costs, sizeof none.value_costs);
+}
 
 static inline bool calibration_is_empty(const struct file_calibration *calibration)
 {
@@ -187,7 +216,7 @@ struct file_recording {
     uint16_t ending;         /* this and `code` are as in struct file_end */
     uint16_t lacks_switches; /* 1 if it has calls, and sched_switch was not recorded */
     uint32_t code;
-    struct file_calibration calibration;
+    struct call_cost costs[RING_KINDS][COSTED_LEVELS]; /* all recordings share the costs of values */
     char host[72];
     char architecture[16];
 };
@@ -203,6 +232,6 @@ _Static_assert(sizeof(struct file_identity) == 24 && sizeof(struct file_extent) 
                "file layout");
 _Static_assert(sizeof(struct file_header) == 16 && sizeof(struct chunk_header) == 32 &&
                    sizeof(struct file_info) == 40 && sizeof(struct file_epoch) == 24 &&
-                   sizeof(struct file_calibration) == 32 && sizeof(struct file_end) == 144 &&
+                   sizeof(struct file_calibration) == 96 && sizeof(struct file_end) == 144 &&
                    sizeof(struct shadow_stack_head) == 72 && sizeof(struct frame) == 24,
                "file layout");

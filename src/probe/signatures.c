@@ -211,14 +211,20 @@ static bool has_table(const struct signatures *signatures, struct catalog_signat
     return false;
 }
 
+static struct catalog_signatures head_for(const struct live_instance *instance,
+                                          const struct symbol_module *module)
+{
+    return (struct catalog_signatures){module->head.first_function,
+                                       .selection = settings_value_selection(&instance->settings)};
+}
+
 static void publish_missing(const struct live_instance *instance)
 {
     struct symbols symbols = {0};
     symbols_load(&symbols, &instance->live->trail);
     for (size_t i = 0; i < symbols.modules.count; i++) {
         const struct symbol_module *module = &symbols.modules.items[i];
-        struct catalog_signatures head = {module->head.first_function,
-                                          .selection = settings_value_selection(&instance->settings)};
+        struct catalog_signatures head = head_for(instance, module);
         if (module_is_traceable(module) && !has_table(&symbols.signatures, head))
             publish_module(instance, &symbols, module, head);
     }
@@ -254,6 +260,13 @@ static void work(struct live_instance *instance)
         pthread_join(thread, NULL);
 }
 
+static void answer(struct signature_requests *requests, uint32_t asked)
+{
+    /* Pairs with the load in signatures_request(). */
+    STORE_RELEASE(requests->answered, asked);
+    futex_wake_all(&requests->answered);
+}
+
 int signatures_serve(struct live_instance *instance, uint32_t serial, struct error *error)
 {
     (void)error;
@@ -264,11 +277,42 @@ int signatures_serve(struct live_instance *instance, uint32_t serial, struct err
                   live_is_orphaned(instance->live);
         if (!is_last && asked != LOAD(requests->answered))
             work(instance);
-        /* Pairs with the load in signatures_request(). */
-        STORE_RELEASE(requests->answered, asked);
-        futex_wake_all(&requests->answered);
+        answer(requests, asked);
         if (!is_last)
             futex_wait(&requests->asked, asked, ORPHAN_CHECK_NS);
     }
     return 0;
+}
+
+static void publish_given(const struct live_instance *instance, const struct symbols *symbols,
+                          const struct symbol_module *module, const struct given_signature *given)
+{
+    AUTO_FREE struct wanted_function *functions =
+        allocate_zeroed(module->head.function_count, sizeof *functions);
+    for (uint32_t i = 0; i < module->head.function_count; i++) {
+        struct function_name name;
+        if (!symbols_name(symbols, module->head.first_function + i, &name) || !name.symbol)
+            continue;
+        for (const struct given_signature *one = given; one->function; one++)
+            if (strcmp(name.symbol, one->function) == 0)
+                functions[i].signature =
+                    (struct owned_signature){(char *)one->arguments, (char *)one->result, 0};
+    }
+    publish_table(&instance->live->trail, head_for(instance, module), functions, module->head.function_count);
+}
+
+bool signatures_answer_with(struct live_instance *instance, const struct given_signature *given)
+{
+    struct signature_requests *requests = &instance->head->signature_requests;
+    uint32_t asked = __atomic_load_n(&requests->asked, __ATOMIC_SEQ_CST);
+    if (asked == LOAD(requests->answered))
+        return false;
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &instance->live->trail);
+    for (size_t i = 0; i < symbols.modules.count; i++)
+        if (module_is_traceable(&symbols.modules.items[i]))
+            publish_given(instance, &symbols, &symbols.modules.items[i], given);
+    symbols_deinit(&symbols);
+    answer(requests, asked);
+    return true;
 }

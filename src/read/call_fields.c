@@ -3,21 +3,23 @@
  * the calls that are open, also works under a threshold, where a trace has no entries.
  */
 #include "read/call_fields.h"
-#include "event/span/format.h"
 
 #include "base/id_map.h"
 #include "base/text.h"
+#include "event/probe/definition.h"
+#include "event/span/format.h"
 #include "read/call_values.h"
 #include "read/record_fields.h"
 
-#include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* How many records of one function wait on one stack. Only deep recursion, or a threshold, leaves many. */
 #define WAITING_LIMIT 2048
 
+/* The record of a probe, or of a span. */
 struct kept_probe {
-    const struct event_format *format;
+    struct event_type *type;
     uint64_t time;
     bool is_return;
     struct event_record record;
@@ -73,9 +75,18 @@ static void drop_older_half(struct probed_function *function)
     }
 }
 
+static struct kept_probe *copy_probe(const struct kept_probe *probe)
+{
+    struct kept_probe *kept = allocate_zeroed(1, sizeof *kept + probe->record.size);
+    *kept = *probe;
+    record_copy(probe->record, kept->bytes, probe->record.size);
+    kept->record.bytes = kept->bytes;
+    return kept;
+}
+
 static void keep_probe(struct call_fields *fields, const struct event *event)
 {
-    const struct event_type *type = symbols_event(fields->symbols, event->function);
+    struct event_type *type = symbols_event(fields->symbols, event->function);
     if (!type || !(type->format.head->flags & EVENT_IS_PROBE))
         return;
     const struct catalog_field *returned = event_format_field(&type->format, span_of("__probe_func"));
@@ -95,11 +106,8 @@ static void keep_probe(struct call_fields *fields, const struct event *event)
     struct probed_function *function = &stack->functions.items[id_map_find(&stack->places, id)->value];
     if (function->waiting.count == WAITING_LIMIT)
         drop_older_half(function);
-    struct kept_probe *kept = allocate_zeroed(1, sizeof *kept + event->record.size);
-    *kept = (struct kept_probe){&type->format, event->time, returned != NULL, event->record};
-    record_copy(event->record, kept->bytes, event->record.size);
-    kept->record.bytes = kept->bytes;
-    ARRAY_PUSH(function->waiting, kept);
+    ARRAY_PUSH(function->waiting,
+               copy_probe(&(struct kept_probe){type, event->time, returned != NULL, event->record}));
 }
 
 /* Of several records of one probe, the first at an entry and the last at a return are the outermost call's.
@@ -108,7 +116,7 @@ static void give_to_call(struct call_fields *fields, struct kept_probe *kept)
 {
     for (size_t i = 0; i < fields->of_call.count; i++) {
         struct kept_probe **other = &fields->of_call.items[i];
-        if ((*other)->format != kept->format)
+        if ((*other)->type != kept->type)
             continue;
         free(kept->is_return ? *other : kept);
         *other = kept->is_return ? kept : *other;
@@ -151,48 +159,117 @@ void call_fields_take(struct call_fields *fields, const struct event *event)
         forget_stack(&fields->stacks.items[event->task->index]);
 }
 
-static bool is_of_probe_itself(struct span name)
-{
-    return memmem(name.start, name.length, "__probe_", strlen("__probe_"));
-}
+struct kept_fields {
+    uint32_t image;
+    struct call_values *values;
+    ARRAY(struct kept_probe *) probes;
+};
 
-static void visit_record(const struct event_format *format, struct event_record record, field_callback *visit,
-                         void *context)
-{
-    for (size_t i = 0; i < format->head->field_count; i++)
-        if (!is_of_probe_itself(span_of(format->strings + format->fields[i].name)))
-            record_visit_field(format, &format->fields[i], record, visit, context);
-}
+struct field_walk {
+    struct symbols *symbols;
+    uint32_t image;
+    call_field_callback *visit;
+    void *context;
+};
 
-void call_fields_visit(const struct call_fields *fields, const struct event *event, field_callback *visit,
-                       void *context)
+static void walk_record(const struct field_walk *walk, struct event_type *type, struct event_record record)
 {
-    if (event->kind == EVENT_RECORD) {
-        const struct event_type *type = symbols_event(fields->symbols, event->function);
-        if (type && (type->format.head->flags & EVENT_IS_SPAN))
-            visit_record(&type->format, event->record, visit, context);
-        return;
+    const struct event_format *format = &type->format;
+    for (const struct catalog_field *field = format->fields;
+         field < format->fields + format->head->field_count; field++) {
+        const char *name = format->strings + field->name;
+        if (!strstr(name, "__probe_"))
+            walk->visit(walk->context,
+                        &(struct call_field){name, type, field, record, walk->symbols, walk->image});
     }
-    struct call_values values = call_values_of(event);
-    call_visit_arguments(fields->symbols, &values, visit, context);
-    for (size_t i = 0; i < fields->of_call.count; i++)
-        visit_record(fields->of_call.items[i]->format, fields->of_call.items[i]->record, visit, context);
-    call_visit_result(fields->symbols, &values, visit, context);
 }
 
-/* A text needs no quotes if it is one word, as an enumerator is. */
-static void add_to_text(void *context, const struct field_value *field)
+static void walk_call(const struct field_walk *walk, const struct call_values *values,
+                      struct kept_probe *const *probes, size_t probe_count)
 {
-    char **text = context;
-    AUTO_FREE char *before = *text;
-    AUTO_FREE char *name = text_escape(field->name);
-    AUTO_FREE char *value = field_value_text(field);
-    bool is_word = isalpha((unsigned char)*value);
-    for (const char *at = value; *at; at++)
-        is_word &= isalnum((unsigned char)*at) || *at == '_';
-    const char *quote = field->kind == FIELD_TEXT && !is_word ? "\"" : "";
-    *text =
-        string_format("%s%s%s=%s%s%s", before ? before : "", before ? " " : "", name, quote, value, quote);
+    struct decoded_values decoded;
+    if (call_decode_arguments(walk->symbols, values, &decoded))
+        walk_record(walk, &decoded.decoder->type, decoded.record);
+    for (size_t i = 0; i < probe_count; i++)
+        walk_record(walk, probes[i]->type, probes[i]->record);
+    if (call_decode_result(walk->symbols, values, &decoded))
+        walk_record(walk, &decoded.decoder->type, decoded.record);
+}
+
+static struct event_type *span_type_of(const struct symbols *symbols, const struct event *event)
+{
+    struct event_type *type = event->kind == EVENT_RECORD ? symbols_event(symbols, event->function) : NULL;
+    return type && (type->format.head->flags & EVENT_IS_SPAN) ? type : NULL;
+}
+
+void call_fields_visit(const struct call_fields *fields, const struct event *event,
+                       call_field_callback *visit, void *context)
+{
+    struct field_walk walk = {fields->symbols, event->task->image, visit, context};
+    struct event_type *span = span_type_of(fields->symbols, event);
+    struct call_values values = call_values_of(event);
+    if (span)
+        walk_record(&walk, span, event->record);
+    else
+        walk_call(&walk, &values, fields->of_call.items, fields->of_call.count);
+}
+
+struct field_namer {
+    struct code_namer namer;
+    const struct call_field *field;
+    char **name;
+};
+
+static const char *name_code(const struct code_namer *namer, uint64_t address, bool with_offset)
+{
+    const struct field_namer *own = (const struct field_namer *)namer;
+    struct location location = symbols_locate_code(own->field->symbols, own->field->image, address);
+    if (!location.function)
+        return NULL;
+    const struct label *label = symbols_label(own->field->symbols, location.function);
+    free(*own->name);
+    return *own->name = with_offset
+                            ? string_format("%.*s+0x%" PRIx64 "/0x%x%s", (int)label->name_length, label->text,
+                                            location.offset, location.size, label->text + label->name_length)
+                            : string_copy(label->text);
+}
+
+static const char *name_caller(const struct code_namer *namer, uint64_t return_address)
+{
+    return name_code(namer, return_address, true);
+}
+
+char *call_field_text(const struct call_field *field)
+{
+    AUTO_FREE char *name = NULL;
+    struct field_namer namer = {{name_code, name_caller}, field, &name};
+    return record_field_text(field->type, field->field, field->record, &namer.namer);
+}
+
+struct kept_fields *call_fields_keep(const struct call_fields *fields, const struct event *event)
+{
+    struct event_type *span = span_type_of(fields->symbols, event);
+    if (!span && !fields->of_call.count && !(event->flags & EVENT_HAS_VALUES))
+        return NULL;
+    struct call_values values = call_values_of(event);
+    struct kept_fields *kept = allocate_zeroed(1, sizeof *kept);
+    *kept = (struct kept_fields){event->task->image, .values = call_values_copy(&values)};
+    if (span)
+        ARRAY_PUSH(kept->probes, copy_probe(&(struct kept_probe){span, .record = event->record}));
+    for (size_t i = 0; i < fields->of_call.count; i++)
+        ARRAY_PUSH(kept->probes, copy_probe(fields->of_call.items[i]));
+    return kept;
+}
+
+void kept_fields_destroy(struct kept_fields *kept)
+{
+    if (!kept)
+        return;
+    while (kept->probes.count)
+        free(kept->probes.items[--kept->probes.count]);
+    free(kept->probes.items);
+    free(kept->values);
+    free(kept);
 }
 
 static struct span bytes_of(struct event_record record, const struct catalog_field *field)
@@ -200,30 +277,68 @@ static struct span bytes_of(struct event_record record, const struct catalog_fie
     return record_field(record, field->offset, field->size, field->shape == FTRAIL_SHAPE_DYNAMIC);
 }
 
-/* Leaves out the span's own fields, and each of the start's that only repeats the end's of that name. */
-static void add_span_to_text(const struct event_format *format, struct event_record record, char **text)
+/* Whether it is one of a span's own fields, or one of its start's that only repeats the end's of that name.
+ */
+static bool adds_nothing_to_span(const struct call_field *field)
 {
-    for (size_t i = SPAN_RECORD_FIELDS; i < format->head->field_count; i++) {
-        const struct catalog_field *field = &format->fields[i];
-        struct span name = span_of(format->strings + field->name);
-        const struct catalog_field *twin =
-            span_starts_with(name, "start_") ? event_format_field(format, span_after(name, strlen("start_")))
-                                             : NULL;
-        if (!is_of_probe_itself(name) &&
-            !(twin && spans_equal(bytes_of(record, field), bytes_of(record, twin))))
-            record_visit_field(format, field, record, add_to_text, text);
-    }
+    const struct event_format *format = &field->type->format;
+    struct span name = span_of(field->name);
+    if (!(format->head->flags & EVENT_IS_SPAN))
+        return false;
+    const struct catalog_field *twin = span_starts_with(name, "start_")
+                                           ? event_format_field(format, span_after(name, strlen("start_")))
+                                           : NULL;
+    return field->field - format->fields < SPAN_RECORD_FIELDS ||
+           (twin && spans_equal(bytes_of(field->record, field->field), bytes_of(field->record, twin)));
 }
 
-char *call_fields_text(const struct call_fields *fields, const struct event *event)
+/* `*text` may be NULL, and so may `more`. */
+static void append(char **text, const char *separator, const char *more)
 {
+    if (!more)
+        return;
+    AUTO_FREE char *before = *text;
+    *text = string_format("%s%s%s", before ? before : "", before ? separator : "", more);
+}
+
+static void add_to_text(void *text, const struct call_field *field)
+{
+    if (adds_nothing_to_span(field))
+        return;
+    AUTO_FREE char *name = text_escape(field->name);
+    AUTO_FREE char *value = call_field_text(field);
+    AUTO_FREE char *both = string_format("%s=%s", name, value);
+    append(text, " ", both);
+}
+
+static char *stale_names_of(const struct kept_fields *kept, struct symbols *symbols)
+{
+    char *names = NULL;
+    struct decoded_values decoded;
+    if (call_decode_arguments(symbols, kept->values, &decoded))
+        append(&names, ", ", decoded.decoder->stale_names);
+    for (size_t i = 0; i < kept->probes.count; i++) {
+        AUTO_FREE char *of_probe = probe_stale_fields(&kept->probes.items[i]->type->format);
+        append(&names, ", ", of_probe);
+    }
+    if (call_decode_result(symbols, kept->values, &decoded))
+        append(&names, ", ", decoded.decoder->stale_names);
+    return names;
+}
+
+char *kept_fields_text(const struct kept_fields *kept, struct symbols *symbols)
+{
+    if (!kept)
+        return NULL;
     char *text = NULL;
-    const struct event_type *type =
-        event->kind == EVENT_RECORD ? symbols_event(fields->symbols, event->function) : NULL;
-    if (type && (type->format.head->flags & EVENT_IS_SPAN))
-        add_span_to_text(&type->format, event->record, &text);
-    else
-        call_fields_visit(fields, event, add_to_text, &text);
+    walk_call(&(struct field_walk){symbols, kept->image, add_to_text, &text}, kept->values,
+              kept->probes.items, kept->probes.count);
+    AUTO_FREE char *stale = stale_names_of(kept, symbols);
+    if (stale) {
+        AUTO_FREE char *names = text_escape(stale);
+        AUTO_FREE char *mark = string_format(STALE_FIELDS_MARK "%s]", names);
+        append(&text, "", mark);
+    }
     return text;
 }
 

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "read/event.h"
-#include "read/field_value.h"
 #include "read/symbols.h"
 
 struct kept_probe;
@@ -23,12 +22,36 @@ void call_fields_deinit(struct call_fields *fields);
 /* Give it every event of a replay. */
 void call_fields_take(struct call_fields *fields, const struct event *event);
 
-/* `event` is the one that was last taken: the end of a call, an EVENT_FUNCTION, or the record of a span. */
-void call_fields_visit(const struct call_fields *fields, const struct event *event, field_callback *visit,
-                       void *context);
+struct call_field {
+    const char *name;
+    struct event_type *type;
+    const struct catalog_field *field;
+    struct event_record record;
+    struct symbols *symbols;
+    uint32_t image;
+};
 
-/* The same values as `id=42 path="/x"`, safe to print; or NULL if there are none. The caller frees it. */
-char *call_fields_text(const struct call_fields *fields, const struct event *event);
+typedef void call_field_callback(void *context, const struct call_field *field);
+
+/* `event` is the one that was last taken: the end of a call, an EVENT_FUNCTION, or the record of a span. */
+void call_fields_visit(const struct call_fields *fields, const struct event *event,
+                       call_field_callback *visit, void *context);
+
+/* The value as the graph or the probe's event prints it. It is safe to print, and the caller frees it. */
+char *call_field_text(const struct call_field *field);
+
+struct kept_fields;
+
+/*
+ * Copies the records of those fields, or returns NULL if there are none. It decodes nothing, so unlike the
+ * functions that do, several threads may call it with the same symbols.
+ */
+struct kept_fields *call_fields_keep(const struct call_fields *fields, const struct event *event);
+/* Both take NULL too. */
+void kept_fields_destroy(struct kept_fields *kept);
+/* Returns `id=42 path="/x" [may be stale: path]`, safe to print; or NULL for no fields. The caller frees it.
+ */
+char *kept_fields_text(const struct kept_fields *kept, struct symbols *symbols);
 
 /* Whether the trace has any probe, whose records a replay must then not pass over. */
 bool symbols_have_probes(const struct symbols *symbols);

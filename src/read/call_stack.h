@@ -56,6 +56,26 @@ static inline void add_general_doubts(const struct trace *trace, struct event *e
     }
 }
 
+/* Copies a record of values to the end of the stack's `arguments`. Returns its place there, plus 1. */
+static inline uint32_t keep_values(struct call_stack *stack, const uint8_t *record)
+{
+    size_t start = stack->arguments.count;
+    if (!record || value_record_bytes(record) > VALUES_MAX_BYTES)
+        return 0;
+    ARRAY_APPEND(stack->arguments, record, value_record_bytes(record));
+    return (uint32_t)start + 1;
+}
+
+/* What recording the values of the stream's head has cost, if the thread's calls are charged. */
+ALWAYS_INLINE struct values_cost cost_of_head(const struct thread_state *thread, const struct stream *stream)
+{
+    if (LIKELY(!stream->head.has_values) || !thread->costs)
+        return (struct values_cost){0};
+    struct values_cost arguments = cost_of_record(stream->value_costs, stream->values.arguments);
+    struct values_cost result = cost_of_record(stream->value_costs, stream->values.result);
+    return (struct values_cost){arguments.before + result.before, arguments.after + result.after};
+}
+
 /* Gives the event that is emitted next its values, if it has any. */
 ALWAYS_INLINE void show_values(struct thread_state *thread, struct event *event, uint32_t arguments_at,
                                struct value_records records)
@@ -171,15 +191,17 @@ ALWAYS_INLINE void note_untimed_entry(struct thread_state *thread, struct event 
     thread->stack.has_untimed = true;
 }
 
-/* Emits a call that began at `event->time`, and made no other. */
+/* Emits a call that began at `event->time`, and made no other. Its values have cost `owed_inside` within it.
+ */
 ALWAYS_INLINE void emit_leaf(struct calls *calls, struct thread_state *thread, struct event *event,
-                             uint64_t end)
+                             uint64_t end, uint64_t owed_inside)
 {
     event->kind = EVENT_CALL;
     event->self = event->duration = excess_over(end, event->time);
     thread->stack.last_time = max_u64(thread->stack.last_time, end);
     if (thread->costs) {
         charge_caller(thread, event);
+        thread->stack.ledger.debt += owed_inside;
         struct overhead_account account = {0};
         overhead_charge(&thread->stack.ledger, &account, excess_over(end, max_u64(event->time, calls->from)),
                         thread->costs[event->flags & EVENT_UNTIMED ? LEVEL_UNTIMED : LEVEL_TIMED].inside,

@@ -16,6 +16,8 @@ ALWAYS_INLINE struct value_parts parts_of(const uint8_t *record)
 {
     struct sized_record sized = value_record_head(record);
     struct value_parts parts = {sized.type, .rest = cursor_over(record + sizeof sized, sized.payload_bytes)};
+    if (sized.type & VALUES_WERE_FETCHED)
+        cursor_take(&parts.rest, sizeof(uint32_t));
     if (sized.type & VALUES_HAVE_GAPS)
         parts.gaps = cursor_u32(&parts.rest);
     if (sized.type & VALUES_HAVE_CALLER)
@@ -173,8 +175,8 @@ void call_values_merge(struct symbols *symbols, struct call_values *values, cons
 static void visit_decoded(const struct decoded_values *decoded, const char *stale_field,
                           field_callback *visit, void *context)
 {
-    const struct value_decoder *decoder = decoded->decoder;
-    record_visit_fields(&decoder->type.format, decoded->record, visit, context);
+    struct value_decoder *decoder = decoded->decoder;
+    record_visit_fields(&decoder->type, decoded->record, visit, context);
     if (decoder->stale_names)
         visit(context, &(struct field_value){stale_field, FIELD_TEXT, .text = span_of(decoder->stale_names)});
 }

@@ -2,7 +2,8 @@
  * A call's arguments, its result and its return address, for an event with EVENT_HAS_VALUES.
  *
  * The arguments come with each event of the call, its exit included, so a sink need not keep them. A sink
- * that takes plain calls (plain_calls.h) gets no values for those.
+ * that takes plain calls (plain_calls.h) gets no values for those, nor with the entries that come before a
+ * batch.
  */
 #pragma once
 

@@ -63,29 +63,24 @@ static void take_result(struct thread_state *thread, const struct raw_record *re
     thread->result = record->value;
 }
 
-/* Copies a record of values to the end of the stack's `arguments`. Returns its place there, plus 1. */
-static uint32_t keep_values(struct call_stack *stack, const uint8_t *record)
-{
-    size_t start = stack->arguments.count;
-    if (!record || value_record_bytes(record) > VALUES_MAX_BYTES)
-        return 0;
-    ARRAY_APPEND(stack->arguments, record, value_record_bytes(record));
-    return (uint32_t)start + 1;
-}
-
 /* Takes the head, which is the exit of the call that `event` has begun. */
 static void take_leaf_with_values(struct calls *calls, struct thread_state *thread, struct stream *stream,
-                                  struct event event, uint32_t arguments_at)
+                                  struct event event, uint32_t arguments_at, struct values_cost of_entry)
 {
+    struct values_cost of_exit = cost_of_head(thread, stream);
+    thread->stack.ledger.debt += of_entry.before;
     show_values(thread, &event, arguments_at,
                 (struct value_records){.result = stream->head.has_values ? stream->values.result : NULL});
-    emit_leaf(calls, thread, &event, stream->head.time);
+    emit_leaf(calls, thread, &event, stream->head.time, of_entry.after + of_exit.before);
+    thread->stack.ledger.debt += of_exit.after;
     if (arguments_at)
         thread->stack.arguments.count = arguments_at - 1;
     stream_advance(stream);
 }
 
-ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, struct stream *stream)
+/* `has_values` is the head's, as a constant. */
+ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, struct stream *stream,
+                              bool has_values)
 {
     struct event event = {
         .depth = thread->stack.depth, .function = stream->head.function, .time = stream->head.time};
@@ -106,7 +101,8 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
             return;
         }
     }
-    uint32_t arguments_at = UNLIKELY(stream->head.has_values) && thread->stack.open.count < CALLS_MAX_OPEN
+    struct values_cost cost = has_values ? cost_of_head(thread, stream) : (struct values_cost){0};
+    uint32_t arguments_at = has_values && thread->stack.open.count < CALLS_MAX_OPEN
                                 ? keep_values(&thread->stack, stream->values.arguments)
                                 : 0;
     stream_advance(stream);
@@ -120,18 +116,26 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
                   is_split_leaf(thread, stream, event.function, event.time)))) {
         if (UNLIKELY(stream->head.starts_run))
             runs_start(calls, stream);
-        if (UNLIKELY(arguments_at || stream->head.has_values)) {
-            take_leaf_with_values(calls, thread, stream, event, arguments_at);
+        if (UNLIKELY(has_values || stream->head.has_values)) {
+            take_leaf_with_values(calls, thread, stream, event, arguments_at, cost);
             return;
         }
         uint64_t end = stream->head.time;
         stream_advance(stream);
-        emit_leaf(calls, thread, &event, end);
+        emit_leaf(calls, thread, &event, end, 0);
     } else {
         show_values(thread, &event, arguments_at, (struct value_records){0});
+        thread->stack.ledger.debt += cost.before;
         emit_entry(calls, thread, &event,
                    (struct open_call){.arguments_at = arguments_at, .is_kernels = is_kernels});
+        thread->stack.ledger.debt += cost.after;
     }
+}
+
+static __attribute__((noinline)) void take_entry_with_values(struct calls *calls, struct thread_state *thread,
+                                                             struct stream *stream)
+{
+    take_entry(calls, thread, stream, true);
 }
 
 /* Takes an exit that carries no duration, and ends whichever call is innermost. */
@@ -333,12 +337,15 @@ ALWAYS_INLINE void take_short_exit(struct calls *calls, struct thread_state *thr
 /* For a head that is neither an entry nor the thread's end. */
 static void take_with_values(struct calls *calls, struct thread_state *thread, const struct stream *stream)
 {
+    struct values_cost cost = cost_of_head(thread, stream);
+    thread->stack.ledger.debt += cost.before;
     thread->ending = stream->values;
     if (stream->head.type == RAW_EXIT)
         take_short_exit(calls, thread, &stream->head);
     else
         take_other(calls, thread, &stream->head);
     thread->ending = (struct value_records){0};
+    thread->stack.ledger.debt += cost.after;
 }
 
 void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
@@ -363,7 +370,10 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
         }
         if (head->type == RAW_ENTRY) {
             pass_time(calls, thread, head->time);
-            take_entry(calls, thread, stream);
+            if (UNLIKELY(head->has_values))
+                take_entry_with_values(calls, thread, stream);
+            else
+                take_entry(calls, thread, stream, false);
             continue;
         }
         if (UNLIKELY(head->has_values) && head->type != WIDE_THREAD_END) {

@@ -44,13 +44,18 @@ static const char *const loss_sentences[LOSS_COUNTER_COUNT] = {
         "-pg); --thresh, --slower and probes of the return miss them",
 };
 
-struct span probe_stale_fields(const struct event_format *format)
+char *probe_stale_fields(const struct event_format *format)
 {
-    const char *mark = format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SPAN)
-                           ? strstr(format->print, STALE_FIELDS_MARK)
-                           : NULL;
-    const char *names = mark ? mark + strlen(STALE_FIELDS_MARK) : "";
-    return (struct span){names, strcspn(names, "]")};
+    char *names = NULL;
+    /* A span has a mark for each of its ends. */
+    for (const char *at = format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SPAN) ? format->print : "";
+         (at = strstr(at, STALE_FIELDS_MARK));) {
+        AUTO_FREE char *earlier = names;
+        at += strlen(STALE_FIELDS_MARK);
+        names =
+            string_format("%s%s%.*s", earlier ? earlier : "", earlier ? ", " : "", (int)strcspn(at, "]"), at);
+    }
+    return names;
 }
 
 static void caveats_of_event(const struct symbols *symbols, size_t index, caveat_callback *say)
@@ -74,11 +79,10 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
                           format->system, format->name);
         say(sentence);
     }
-    struct span stale = probe_stale_fields(format);
+    AUTO_FREE char *stale = probe_stale_fields(format);
     /* A span's stale fields are its probes', which have been reported. */
-    if (stale.length && !(format->head->flags & EVENT_IS_SPAN)) {
-        AUTO_FREE char *fields = string_format("%.*s", (int)stale.length, stale.start);
-        AUTO_FREE char *shown = text_escape(fields);
+    if (stale && !(format->head->flags & EVENT_IS_SPAN)) {
+        AUTO_FREE char *shown = text_escape(stale);
         AUTO_FREE char *sentence =
             string_format("in %s:%s, %s may be stale: an optimising caller need not write memory that the "
                           "function does not read; C and C++ at -O0 have no such doubt",

@@ -18,5 +18,6 @@ char *caveat_of_file(const struct trace *trace);
 void caveat_say_of_function(const struct symbols *symbols, uint32_t function, const char *before,
                             const char *after, caveat_callback *say);
 
-/* The names of a probe's fields that may be stale, separated by commas. Empty if there are none. */
-struct span probe_stale_fields(const struct event_format *format);
+/* The names of a probe's fields that may be stale, separated by commas. NULL if there are none. The caller
+ * frees it. */
+char *probe_stale_fields(const struct event_format *format);

@@ -1,6 +1,7 @@
 #include "read/field_choice.h"
 
 #include "base/text.h"
+#include "read/record_fields.h"
 
 #include <errno.h>
 
@@ -10,7 +11,7 @@
 struct field_search {
     struct field_choice *choice;
     char *value;
-    bool is_exact; /* it was found by the whole name */
+    unsigned fit; /* of the field that gave it */
 };
 
 void field_choice_init(struct field_choice *choice, struct symbols *symbols, const char *expression)
@@ -37,16 +38,24 @@ void field_choice_deinit(struct field_choice *choice)
     call_fields_deinit(&choice->fields);
 }
 
-static void look_at_field(void *context, const struct field_value *field)
+/* The whole name fits better than its last member, but any value is better than none. */
+static unsigned fit_of(const struct field_choice *choice, const struct call_field *field)
+{
+    bool is_whole = strcmp(field->name, choice->name) == 0;
+    if (!is_whole && strcmp(field->name, choice->last_member) != 0)
+        return 0;
+    return field_is_unknown(&field->type->format, field->field) ? 1 : 2 + is_whole;
+}
+
+static void look_at_field(void *context, const struct call_field *field)
 {
     struct field_search *search = context;
     struct field_choice *choice = search->choice;
-    bool is_exact = strcmp(field->name, choice->name) == 0;
-    if (!search->is_exact &&
-        (is_exact || (!search->value && strcmp(field->name, choice->last_member) == 0))) {
+    unsigned fit = fit_of(choice, field);
+    if (fit > search->fit) {
         free(search->value);
-        search->value = field_value_text(field);
-        search->is_exact = is_exact;
+        search->value = call_field_text(field);
+        search->fit = fit;
     } else if (!choice->keys.names.count) {
         name_table_number(&choice->others, span_of(field->name));
     }

@@ -17,10 +17,8 @@ struct field_value { // NOLINT(clang-analyzer-optin.performance.Padding): initia
     uint64_t bits;
     double real;
     struct span text;
-    bool is_boolean; /* it is FIELD_UNSIGNED, and a format that has true and false should use those */
+    bool is_boolean;     /* it is FIELD_UNSIGNED, and a format that has true and false should use those */
+    bool is_hexadecimal; /* it is FIELD_UNSIGNED, and was fetched as an address or as bits */
 };
 
 typedef void field_callback(void *context, const struct field_value *field);
-
-/* The value as text that is safe to print. The caller frees it. */
-char *field_value_text(const struct field_value *field);

@@ -10,7 +10,6 @@ tool_sources += files(
   'debug_files.c',
   'event_choice.c',
   'field_choice.c',
-  'field_value.c',
   'files/combined.c',
   'files/cut.c',
   'files/inputs.c',

@@ -11,10 +11,14 @@
  * What cannot be paid is carried to the stack's next charge, because a clock may step by more than a short
  * call takes. But no more than one call's cost is carried, so that a cost that is set too high cannot eat
  * into later work.
+ *
+ * A record of values costs more on both sides of its timestamp. Each part joins the debt, just before and
+ * just after the charge at that timestamp.
  */
 #pragma once
 
 #include "format/format.h"
+#include "read/value_records.h"
 
 /* For one open call. Times are in ticks. */
 struct overhead_account {
@@ -65,4 +69,23 @@ static inline void overhead_add_wait(struct overhead_ledger *ledger, struct over
     ledger->total += ticks;
     account->own += ticks;
     account->charged_self += ticks;
+}
+
+/* In CALL_COST_PARTS of a tick. */
+struct values_cost {
+    uint64_t before;
+    uint64_t after;
+};
+
+/* `record` is a record of values, or NULL. */
+ALWAYS_INLINE struct values_cost cost_of_record(const struct call_cost costs[VALUES_KINDS],
+                                                const uint8_t *record)
+{
+    if (!record)
+        return (struct values_cost){0};
+    uint16_t type = value_record_head(record).type;
+    struct call_cost cost = costs[values_kind_of(type)];
+    uint64_t fetching = (uint64_t)value_record_fetch_ticks(record) * CALL_COST_PARTS;
+    return type & VALUES_OF_RESULT ? (struct values_cost){cost.inside + fetching, cost.outside}
+                                   : (struct values_cost){cost.outside + fetching, cost.inside};
 }

@@ -17,10 +17,10 @@ struct plain_frame {
 struct plain_batch {
     /* The first frame stands for the call that was innermost before the batch. */
     struct plain_frame frames[PLAIN_MOST_OPEN + 1];
+    /* By frame, its record of arguments or NULL. They are set only once the stream has had values. */
+    const uint8_t *arguments[PLAIN_MOST_OPEN + 1];
     size_t open;
     uint32_t time;
-    uint32_t
-        carried; /* the step of a record of values that has been passed over, which belongs to the next */
     uint32_t overhead; /* paid since the batch began */
     size_t count;
     struct plain_call calls[PLAIN_BATCH_CALLS];
@@ -48,21 +48,31 @@ static size_t safe_records(const struct column_decoder *columns)
     return min_u64(cursor_left(&columns->ops), cursor_left(&columns->steps)) / VARINT_BYTES;
 }
 
-/* Passes over the next payload if it is that of a record of values, for which the sink has no use. */
-ALWAYS_INLINE bool skip_values(struct cursor *payloads)
+/* The next payload, if it is that of a record of values; else NULL. */
+ALWAYS_INLINE const uint8_t *peek_values(struct cursor payloads)
 {
-    if (cursor_left(payloads) < sizeof(struct sized_record) ||
-        !(value_record_head(payloads->at).type & SIZED_VALUES) ||
-        value_record_bytes(payloads->at) > cursor_left(payloads))
-        return false;
-    payloads->at += value_record_bytes(payloads->at);
-    return true;
+    return cursor_left(&payloads) >= sizeof(struct sized_record) &&
+                   (value_record_head(payloads.at).type & SIZED_VALUES) &&
+                   value_record_bytes(payloads.at) <= cursor_left(&payloads)
+               ? payloads.at
+               : NULL;
 }
 
-/*
- * Takes up to `most` records, and returns whether it took them all. Each charges the innermost call for the
- * time since the last record, as overhead_charge() would.
+/* Charges for the `step` since the last record, as overhead_charge() would. Returns the ticks that it takes.
  */
+ALWAYS_INLINE uint32_t pay(int64_t *debt, int64_t charge, uint32_t step, int64_t most_debt)
+{
+    int64_t owed = *debt + charge;
+    /* Each record waits for the last one's debt, so that is worked out in as few steps as can be. */
+    int64_t unpaid = *debt + (charge - (int64_t)step * CALL_COST_PARTS);
+    int64_t fraction = owed & (CALL_COST_PARTS - 1);
+    *debt = unpaid > fraction ? unpaid : fraction;
+    if (UNLIKELY(*debt > most_debt))
+        *debt = most_debt;
+    return (uint32_t)min_u64((uint64_t)owed / CALL_COST_PARTS, step);
+}
+
+/* Takes up to `most` records, and returns whether it took them all. Each charges the innermost call. */
 ALWAYS_INLINE bool pair(struct plain_batch *batch, size_t most, struct thread_state *thread,
                         struct stream *stream, uint32_t limit, bool has_values)
 {
@@ -77,42 +87,42 @@ ALWAYS_INLINE bool pair(struct plain_batch *batch, size_t most, struct thread_st
     int64_t debt = thread->costs ? (int64_t)thread->stack.ledger.debt : 0;
     uint32_t overhead = batch->overhead;
     uint32_t time = batch->time;
-    uint32_t carried = has_values ? batch->carried : 0;
     for (; most; most--) {
         const uint8_t *next_step = steps;
         const uint8_t *next_op = ops;
         uint32_t step = take_varint(&next_step);
         uint32_t op = take_varint(&next_op);
-        if (UNLIKELY(step > limit - time - carried))
+        if (UNLIKELY(step > limit - time))
             break;
-        step += carried;
+        /* A record of values is taken together with the next one, or not at all. */
+        const uint8_t *values =
+            has_values && op == OP_SIZED && most > 1 ? peek_values(stream->columns.payloads) : NULL;
+        if (values && !take_varint(&next_step))
+            op = take_varint(&next_op);
         uint32_t id = op - OP_FIRST_ENTRY;
         bool is_exit = op == OP_EXIT;
         if (UNLIKELY(is_exit ? top == batch->frames
                              : id > 2 * FUNCTION_ID_MASK || (id & doubles_ids) ||
-                                   top == batch->frames + PLAIN_MOST_OPEN)) {
-            if (!has_values || op != OP_SIZED || !skip_values(&stream->columns.payloads))
+                                   top == batch->frames + PLAIN_MOST_OPEN))
+            break;
+        struct values_cost of_values = {0};
+        if (values) {
+            if (is_exit == !(value_record_head(values).type & VALUES_OF_RESULT))
                 break;
-            steps = next_step;
-            ops = next_op;
-            carried = step;
-            continue;
+            of_values = thread->costs ? cost_of_record(stream->value_costs, values) : of_values;
+            stream->columns.payloads.at += value_record_bytes(values);
+            most--;
         }
-        carried = 0;
         steps = next_step;
         ops = next_op;
         time += step;
-        int64_t charge = is_exit ? cost.inside : cost.outside;
-        int64_t owed = debt + charge;
-        overhead += (uint32_t)min_u64((uint64_t)owed / CALL_COST_PARTS, step);
-        /* Each record waits for the last one's debt, so that is worked out in as few steps as can be. */
-        int64_t unpaid = debt + (charge - (int64_t)step * CALL_COST_PARTS);
-        int64_t fraction = owed & (CALL_COST_PARTS - 1);
-        debt = unpaid > fraction ? unpaid : fraction;
-        if (UNLIKELY(debt > most_debt))
-            debt = most_debt;
+        overhead +=
+            pay(&debt, (is_exit ? cost.inside : cost.outside) + (int64_t)of_values.before, step, most_debt);
+        debt += (int64_t)of_values.after;
         if (!is_exit) {
             *++top = (struct plain_frame){id >> doubles_ids, time, overhead, 0, 0};
+            if (has_values)
+                batch->arguments[top - batch->frames] = values;
             continue;
         }
         uint32_t duration = time - top->entered;
@@ -133,7 +143,6 @@ ALWAYS_INLINE bool pair(struct plain_batch *batch, size_t most, struct thread_st
     batch->count = (size_t)(call - batch->calls);
     batch->overhead = overhead;
     batch->time = time;
-    batch->carried = carried;
     return !most;
 }
 
@@ -150,8 +159,9 @@ static void add_frame(const struct plain_batch *batch, size_t index, bool is_cha
 }
 
 static void hand_over(const struct plain_batch *batch, struct calls *calls, struct thread_state *thread,
-                      uint64_t run_start)
+                      const struct stream *stream)
 {
+    uint64_t run_start = stream->sync.time;
     struct call_stack *stack = &thread->stack;
     struct open_call *outer = innermost(thread);
     add_frame(batch, 0, thread->costs, outer ? &outer->self : &stack->unknown_self,
@@ -162,6 +172,7 @@ static void hand_over(const struct plain_batch *batch, struct calls *calls, stru
                                  .suspended_before = stack->suspended,
                                  .overhead_before = stack->ledger.total + frame->overhead_before};
         add_frame(batch, i, thread->costs, &call.self, &call.account);
+        call.arguments_at = stream->has_had_values ? keep_values(stack, batch->arguments[i]) : 0;
         ARRAY_PUSH(stack->open, call);
         emit(calls, thread, call.entry.time,
              &(struct event){.kind = EVENT_ENTRY,
@@ -177,14 +188,18 @@ void plain_calls_take(struct calls *calls, struct thread_state *thread, struct s
 {
     uint64_t run_start = stream->sync.time;
     pass_time(calls, thread, stream->head.time);
+    struct values_cost of_values = cost_of_head(thread, stream);
+    thread->stack.ledger.debt += of_values.before;
     if (thread->costs)
         charge_caller(thread, &(struct event){0});
+    thread->stack.ledger.debt += of_values.after;
     struct plain_batch batch;
+    batch.arguments[1] = stream->head.has_values ? stream->values.arguments : NULL;
     batch.time = (uint32_t)(stream->head.time - run_start);
     batch.frames[0] = (struct plain_frame){.entered = batch.time};
     batch.frames[1] = (struct plain_frame){.function = stream->head.function, .entered = batch.time};
     batch.open = 1;
-    batch.count = batch.overhead = batch.carried = 0;
+    batch.count = batch.overhead = 0;
 
     uint32_t limit =
         (uint32_t)max_u64(min_u64(excess_over(calls->horizon, run_start), RECORD_TIME_MASK), batch.time);
@@ -192,8 +207,7 @@ void plain_calls_take(struct calls *calls, struct thread_state *thread, struct s
         if (!(stream->has_had_values ? pair(&batch, most, thread, stream, limit, true)
                                      : pair(&batch, most, thread, stream, limit, false)))
             break;
-    stream->columns.low_time += batch.carried;
-    hand_over(&batch, calls, thread, run_start);
+    hand_over(&batch, calls, thread, stream);
     calls->sink->take_plain(calls->sink, thread, batch.calls, batch.count);
     stream_advance(stream);
 }

@@ -4,7 +4,8 @@
  *
  * Nothing else can happen to a thread within a run, except what a collector has seen. So a batch goes on up
  * to the horizon, past the records of other threads. It stops at any other record. The calls that are then
- * open become ordinary ones, and the sink gets their EVENT_ENTRY before it gets the batch.
+ * open become ordinary ones, whose exits have their arguments, and the sink gets their EVENT_ENTRY before it
+ * gets the batch.
  */
 #pragma once
 

@@ -133,7 +133,7 @@ static struct value_decoder *create_decoder(struct signatures *signatures, uint3
 struct value_decoder *signatures_decoder(struct signatures *signatures, uint32_t function,
                                          uint16_t record_type, uint32_t gaps)
 {
-    record_type &= ~(VALUES_HAVE_CALLER | VALUES_HAVE_GAPS);
+    record_type &= ~(VALUES_HAVE_CALLER | VALUES_HAVE_GAPS | VALUES_WERE_FETCHED);
     if (!function || !(record_type & VALUES_TAG_MASK))
         return NULL;
     const struct id_map_cell *place = id_map_find(&signatures->places, function);

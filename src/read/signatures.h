@@ -26,7 +26,10 @@ struct value_decoder {
     struct event_type type;         /* of the record that fetch_values() would make of them */
 };
 
-/* A zeroed struct is empty. It is for one thread at a time. */
+/*
+ * A zeroed struct is empty. It is for one thread at a time, as the symbols' labels are. So a sink that runs
+ * on several cores copies the records that it wants (call_values_copy()), and decodes them afterwards.
+ */
 struct signatures {
     ARRAY(struct signature_table) tables;
     struct id_map places; /* from a function to its first decoder */

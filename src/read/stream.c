@@ -6,7 +6,8 @@ void stream_init(struct stream *stream, struct trace *trace, uint32_t number, co
                               .number = number,
                               .skipped_to = NO_DEPTH,
                               .plan = plan ? &plan->streams[number] : NULL,
-                              .costs = trace_costs(trace, number),
+                              .costs = trace_costs(trace, number).of_calls,
+                              .value_costs = trace_costs(trace, number).of_values,
                               .pieces = trace->source->operations->open_stream(trace->source, number)};
     stream_refill(stream);
 }

@@ -47,7 +47,8 @@ struct stream {
     uint32_t skipped_to; /* NO_DEPTH unless the plan has passed over the runs before this one; see plan.h */
 
     struct trace *trace;
-    const struct call_cost *costs; /* of its calls, by level */
+    const struct call_cost *costs;       /* of its calls, by level */
+    const struct call_cost *value_costs; /* by enum values_kind */
     struct piece_reader *pieces;
     const struct stream_plan *plan; /* NULL if all is read */
     size_t plan_at;

@@ -147,7 +147,10 @@ static bool read_description(struct trace *trace, enum chunk_type type, const vo
         trace->expects_untimed = true;
         return !payload.failed;
     case CHUNK_CALIBRATION:
-        return cursor_read(&payload, sizeof trace->calibration, &trace->calibration);
+        return cursor_read(&payload,
+                           size > sizeof trace->calibration.costs ? sizeof trace->calibration
+                                                                  : sizeof trace->calibration.costs,
+                           &trace->calibration);
     case CHUNK_COUNTS:
         for (struct file_count count; cursor_read(&payload, sizeof count, &count);)
             ARRAY_PUSH(trace->counts, count);
@@ -274,11 +277,14 @@ bool trace_mixes_switches(const struct trace *trace)
     return false;
 }
 
-const struct call_cost *trace_costs(const struct trace *trace, uint32_t stream)
+struct stream_costs trace_costs(const struct trace *trace, uint32_t stream)
 {
+    const struct file_calibration *calibration = &trace->calibration;
     const struct file_recording *recording =
-        find_recording(trace, offsetof(struct file_recording, first_stream), stream);
-    if (recording && !calibration_is_empty(&trace->calibration))
-        return recording->calibration.costs[ring_kind_of(stream, recording->first_pool_stream)];
-    return trace->calibration.costs[ring_kind_of(stream, trace->info.cpus)];
+        calibration_is_empty(calibration)
+            ? NULL
+            : find_recording(trace, offsetof(struct file_recording, first_stream), stream);
+    enum ring_kind rings = ring_kind_of(stream, recording ? recording->first_pool_stream : trace->info.cpus);
+    return (struct stream_costs){recording ? recording->costs[rings] : calibration->costs[rings],
+                                 calibration->value_costs[rings]};
 }

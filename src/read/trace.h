@@ -109,8 +109,13 @@ static inline bool trace_has_ended(const struct trace *trace, uint32_t image, ui
     return trace->recordings.count && trace_recording_of(trace, image)->last_time <= time;
 }
 
-/* What the hooks add to the calls in a stream, by level. */
-const struct call_cost *trace_costs(const struct trace *trace, uint32_t stream);
+struct stream_costs {
+    const struct call_cost *of_calls;  /* by level */
+    const struct call_cost *of_values; /* by enum values_kind */
+};
+
+/* What the hooks add to the calls in a stream. */
+struct stream_costs trace_costs(const struct trace *trace, uint32_t stream);
 
 static inline const struct tracer *trace_tracer(const struct trace *trace)
 {

@@ -202,7 +202,7 @@ static void emit_records(struct calls *calls, struct thread_state *thread)
         note_untimed_entry(thread, &event);
         if (next < last && !next[1].is_entry && !stretch->pauses.count) {
             segment++;
-            emit_leaf(calls, thread, &event, next->end);
+            emit_leaf(calls, thread, &event, next->end, 0);
         } else {
             emit_entry(calls, thread, &event, (struct open_call){.late_by = time - stretch->stamp});
         }

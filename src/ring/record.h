@@ -31,18 +31,22 @@
  * or its result, is not counted, and comes just before the record of the call's entry or end, with the same
  * time and in the same commit. Its payload has these parts, in this order:
  *
- *   the gaps (4 bytes) | the return address (8 bytes) | what the function's signature says (shm/signature.h)
+ *   the ticks that fetching took (4 bytes) | the gaps (4) | the return address (8) | the values
+ * (shm/signature.h)
  */
 #define SIZED_VALUES 0x8000
 #define VALUES_OF_RESULT 0x4000
 #define VALUES_HAVE_CALLER 0x2000
 #define VALUES_HAVE_GAPS 0x1000
+#define VALUES_WERE_FETCHED 0x800
+/* A fetch that takes longer was interrupted, and the rest of that time is not tracing's. */
+#define FETCH_MOST_TICKS 0xffff
 #define VALUES_MAX_BYTES 504 /* of the whole record, with its head */
 /*
  * The type's *tag* is a hash that tells which signature the values follow, or 0 for none. A result that is in
  * one register has these bits for a tag instead, and the payload is that register.
  */
-#define VALUES_TAG_MASK 0xfff
+#define VALUES_TAG_MASK 0x7ff
 #define FIRST_VALUES_TAG 16
 #define RESULT_TAG_WORD 1
 #define RESULT_TAG_VECTOR 2

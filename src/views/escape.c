@@ -3,14 +3,21 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+static bool is_negative_number(const char *text)
+{
+    char *end;
+    return *text == '-' && text[1] >= '0' && text[1] <= '9' && (strtod(text, &end), !*end);
+}
 
 char *put_csv_text(char *at, const char *text)
 {
     bool quoted = strpbrk(text, ",\"") != NULL;
     if (quoted)
         *at++ = '"';
-    if (*text && strchr("=+-@", *text))
+    if (*text && strchr("=+-@", *text) && !is_negative_number(text))
         *at++ = '\'';
     for (; *text; text++) {
         if (*text == '"')

@@ -4,8 +4,8 @@
 
 #include "base/span.h"
 
-/* Quotes as RFC 4180 does. Text that starts like a formula gets an apostrophe before it, so that a
- * spreadsheet does not run it. */
+/* Quotes as RFC 4180 does. Text that starts like a formula, and is not just a number, gets an
+ * apostrophe before it, so that a spreadsheet does not run it. */
 char *put_csv_text(char *at, const char *text);
 /* Writes the quotes too. A byte that is not UTF-8 becomes the text "\xNN". */
 char *put_json_text(char *at, struct span text);

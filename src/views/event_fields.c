@@ -54,8 +54,9 @@ static void visit_hwlat(struct field_visitor *visitor, const struct event *event
 }
 
 static void visit_field(struct field_visitor *visitor, struct symbols *symbols, const struct event *event,
-                        const struct event_format *format, const struct catalog_field *field)
+                        struct event_type *type, const struct catalog_field *field)
 {
+    const struct event_format *format = &type->format;
     const char *name = format->strings + field->name;
     if (field_is_stack(format, field)) {
         visit_text(visitor, name, located_stack_text(symbols, field, event, visitor->text));
@@ -67,7 +68,7 @@ static void visit_field(struct field_visitor *visitor, struct symbols *symbols, 
                    span_between(visitor->text, put_location(visitor->text, symbols, &location,
                                                             *name == 'c' ? OPTION_SYM_OFFSET : 0)));
     } else {
-        record_visit_field(format, field, event->record, visitor->visit, visitor->context);
+        record_visit_field(type, field, event->record, visitor->visit, visitor->context);
     }
 }
 
@@ -95,11 +96,11 @@ void event_visit_fields(struct symbols *symbols, const struct event *event, bool
         if (strcmp(format->strings + field->name, KERNEL_TEXT_FIELD) == 0)
             with_text = true;
         else
-            visit_field(&visitor, symbols, event, format, field);
+            visit_field(&visitor, symbols, event, type, field);
     }
-    struct span stale = probe_stale_fields(format);
-    if (stale.length)
-        visit_text(&visitor, "may_be_stale", stale);
+    AUTO_FREE char *stale = probe_stale_fields(format);
+    if (stale)
+        visit_text(&visitor, "may_be_stale", span_of(stale));
     if (is_text || (with_text && !event_format_field(format, span_of("text"))))
         visit_text(&visitor, "text", located_event_text(symbols, type, event, visitor.text));
 }

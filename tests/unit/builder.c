@@ -108,6 +108,13 @@ void add_entry(struct builder *builder, uint64_t time, const char *function)
                true);
 }
 
+void add_values(struct builder *builder, uint64_t time, uint16_t type, uint32_t word)
+{
+    uint32_t words[3];
+    *encode_sized(words, time, SIZED_VALUES | type, sizeof word) = word;
+    add_record(builder, words, words + COUNT_OF(words), false);
+}
+
 void add_exit(struct builder *builder, uint64_t time)
 {
     uint32_t words[WORDS_IN(RECORD_EXIT_BYTES)];

@@ -27,6 +27,8 @@ void add_entry(struct builder *builder, uint64_t time, const char *function);
 /* Makes the next record that of an untimed call. */
 void mark_next_untimed(struct builder *builder);
 void add_exit(struct builder *builder, uint64_t time);
+/* A record of values, of one word, for the record that comes next. */
+void add_values(struct builder *builder, uint64_t time, uint16_t type, uint32_t word);
 void add_wide(struct builder *builder, uint64_t time, enum wide_type type, const char *function,
               uint64_t value);
 /* Where `function` lies in the program's memory. */

@@ -37,7 +37,11 @@ static void start_run(struct subject *subject, uint64_t lost, uint32_t depth)
 static struct subject begin(struct call_cost timed)
 {
     struct subject subject = {.builder = builder_create(CALLS_AS_GRAPH), .now = START};
-    struct file_calibration calibration = {{{timed, cost_of(1, 2)}, {cost_of(500, 500), cost_of(500, 500)}}};
+    struct file_calibration calibration = {{{timed, cost_of(1, 2)}, {cost_of(500, 500), cost_of(500, 500)}},
+                                           {{[ARGUMENTS_IN_REGISTERS] = cost_of(1, 2),
+                                             [RESULT_IN_REGISTER] = cost_of(4, 8),
+                                             [ARGUMENTS_FETCHED] = cost_of(16, 32),
+                                             [RESULT_FETCHED] = cost_of(64, 128)}}};
     if (timed.inside)
         chunk_write(&subject.builder->writer, (struct chunk_header){.type = CHUNK_CALIBRATION}, &calibration,
                     sizeof calibration);
@@ -147,6 +151,49 @@ TEST(totals_lose_the_hooks_cost_and_durations_do_not)
     end(&subject);
 }
 
+/* Untraced, it takes 5, after 3 of its caller's. `owed` is what the last call's result has cost that caller.
+ */
+static void add_call_with_values(struct subject *subject, bool is_fetched, uint64_t owed, bool has_callee)
+{
+    const uint32_t fetching = 1000;
+    uint16_t type = is_fetched ? VALUES_WERE_FETCHED : 0;
+    uint64_t before = 3 + OUTSIDE + owed + (is_fetched ? 32 + fetching : 2);
+    add_values(subject->builder, subject->now + before, type, fetching);
+    enter(subject, before, is_fetched ? "fetched" : "in_registers");
+    uint64_t inside = 5 + INSIDE + (is_fetched ? 64 + fetching : 4);
+    if (has_callee) {
+        enter(subject, OUTSIDE + (is_fetched ? 16 : 1), "callee");
+        leave(subject, INSIDE);
+    } else {
+        inside += is_fetched ? 16 : 1;
+    }
+    add_values(subject->builder, subject->now + inside, type | VALUES_OF_RESULT, fetching);
+    leave(subject, inside);
+}
+
+/* With the index off, no call is taken as a plain one. */
+TEST(values_have_costs_of_their_own)
+{
+    for (int is_plain = 0; is_plain <= 1; is_plain++) {
+        setenv("FTRAIL_INDEX", is_plain ? "on" : "off", true);
+        struct subject subject = begin(cost_of(INSIDE, OUTSIDE));
+        enter(&subject, 0, "main");
+        enter(&subject, 100, "busy");
+        for (int i = 0; i < 200; i++) {
+            add_call_with_values(&subject, false, i ? 128 : 0, i % 3 == 0);
+            add_call_with_values(&subject, true, 8, i % 5 == 0);
+        }
+        leave(&subject, 128 + INSIDE);
+        leave(&subject, 100);
+        analyse(&subject, false, NULL);
+        CHECK_TIMES(subject, "in_registers", 1000, 1000);
+        CHECK_TIMES(subject, "fetched", 1000, 1000);
+        CHECK_TIMES(subject, "busy", 3200, 1200);
+        end(&subject);
+    }
+    unsetenv("FTRAIL_INDEX");
+}
+
 TEST(raw_times_and_those_without_a_calibration_are_as_measured)
 {
     for (int is_raw = 0; is_raw < 2; is_raw++) {
@@ -245,7 +292,7 @@ TEST(untimed_calls_have_their_own_cost)
 TEST(an_untimed_call_may_cost_more_than_a_timed_one)
 {
     struct subject subject = {.builder = builder_create(CALLS_AS_GRAPH), .now = START};
-    struct file_calibration calibration = {{{cost_of(INSIDE, OUTSIDE), cost_of(100, 100)}}};
+    struct file_calibration calibration = {.costs = {{cost_of(INSIDE, OUTSIDE), cost_of(100, 100)}}};
     struct chunk_writer *writer = &subject.builder->writer;
     chunk_write(writer, (struct chunk_header){.type = CHUNK_CALIBRATION}, &calibration, sizeof calibration);
     chunk_write(writer, (struct chunk_header){.type = CHUNK_CLOCK_COST}, &(uint32_t){INSIDE},
@@ -327,6 +374,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(totals_lose_the_hooks_cost_and_durations_do_not),
+        cmocka_unit_test(values_have_costs_of_their_own),
         cmocka_unit_test(raw_times_and_those_without_a_calibration_are_as_measured),
         cmocka_unit_test(a_clock_with_coarse_steps_does_not_bias_the_total),
         cmocka_unit_test(a_cost_that_is_too_high_spares_the_work_around_it),

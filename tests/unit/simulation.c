@@ -280,7 +280,7 @@ static void describe(struct simulation *simulation)
     save(simulation, CHUNK_HOST, &(struct file_host){.name = "simulated"}, sizeof(struct file_host));
     if (simulation->quirks & QUIRK_CALIBRATION)
         save(simulation, CHUNK_CALIBRATION,
-             &(struct file_calibration){{{{2000001, 5000003}, {700001, 900007}}}},
+             &(struct file_calibration){.costs = {{{2000001, 5000003}, {700001, 900007}}}},
              sizeof(struct file_calibration));
     if (simulation->quirks & QUIRK_UNTIMED)
         save(simulation, CHUNK_CLOCK_COST, &(uint32_t){100}, sizeof(uint32_t));

@@ -40,11 +40,15 @@ enum {
 static void say_overhead(const struct trace *trace)
 {
     const struct call_cost *cost = trace->calibration.costs[RINGS_OF_CPUS];
-    cost = cost->inside || cost->outside ? cost : trace->calibration.costs[RINGS_OF_POOL];
+    enum ring_kind rings = cost->inside || cost->outside ? RINGS_OF_CPUS : RINGS_OF_POOL;
+    cost = trace->calibration.costs[rings];
+    const struct call_cost *of_values = &trace->calibration.value_costs[rings][ARGUMENTS_FETCHED];
+    bool has_value_costs = of_values->inside || of_values->outside;
     uint64_t ns =
         timeline_duration(&trace->timeline, ((uint64_t)cost->inside + cost->outside) / CALL_COST_PARTS);
     AUTO_FREE char *hooks =
-        ns ? string_format("the hooks' cost, about %" PRIu64 " ns for a timed call, and ", ns)
+        ns ? string_format("the hooks' cost, about %" PRIu64 " ns for a timed call%s, and ", ns,
+                           has_value_costs ? " and more for its values" : "")
            : string_copy("");
     say("Total and Self leave out %sany waits for the recorder; --raw leaves that in, as the other times do",
         hooks);

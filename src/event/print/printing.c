@@ -1,6 +1,7 @@
 #include "event/print/printing.h"
 
 #include "event/conversion.h"
+#include "event/probe/format.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -115,15 +116,26 @@ static struct value next_argument(struct evaluation *evaluation, size_t *next)
     return evaluate(evaluation, *next < print->arguments.count ? print->arguments.items[(*next)++] : NO_NODE);
 }
 
-static void add_formatted(struct line *line, const struct print_format *print, struct event_record record)
+/* A series of conversions in a print format. */
+struct conversions {
+    const char *start;
+    const char *end; /* NULL for all up to the end of the format, and the text after them */
+    size_t first_argument;
+};
+
+static void add_formatted(struct line *line, const struct print_format *print, struct conversions part,
+                          struct event_record record)
 {
     struct evaluation evaluation;
     evaluation.print = print;
     evaluation.record = record;
-    size_t next = 0;
+    size_t next = part.first_argument;
     struct conversion conversion;
-    for (const char *rest = print->text; conversion_next(&rest, &conversion);) {
+    for (const char *rest = part.start; rest != part.end;) {
+        bool has_more = conversion_next(&rest, &conversion);
         add_plain(line, conversion.before);
+        if (!has_more)
+            return;
         if (conversion.type == CONVERTS_NOTHING) {
             add_plain(line, conversion.letter == '%' ? span_of("%") : conversion.whole);
             continue;
@@ -137,7 +149,6 @@ static void add_formatted(struct line *line, const struct print_format *print, s
             conversion.precision = clamp_star((int)next_argument(&evaluation, &next).bits);
         add_converted(line, &conversion, next_argument(&evaluation, &next));
     }
-    add_plain(line, conversion.before);
 }
 
 static void add_number(struct line *line, struct value value)
@@ -197,14 +208,20 @@ struct span stack_field_text(const struct catalog_field *field, struct event_rec
     return (struct span){text, min_u64(line.length, EVENT_TEXT_MAX_BYTES - 1)};
 }
 
-struct span event_text(struct event_type *type, struct event_record record, const struct code_namer *namer,
-                       char text[EVENT_TEXT_MAX_BYTES])
+static const struct print_format *print_format_of(struct event_type *type)
 {
     if (!type->print)
         print_format_init(type->print = allocate_zeroed(1, sizeof *type->print), &type->format);
+    return type->print;
+}
+
+struct span event_text(struct event_type *type, struct event_record record, const struct code_namer *namer,
+                       char text[EVENT_TEXT_MAX_BYTES])
+{
+    const struct print_format *print = print_format_of(type);
     struct line line = {text, 0, namer};
-    if (type->print->text)
-        add_formatted(&line, type->print, record);
+    if (print->text)
+        add_formatted(&line, print, (struct conversions){.start = print->text}, record);
     else
         add_fields(&line, &type->format, record);
     if (line.length >= EVENT_TEXT_MAX_BYTES)
@@ -212,10 +229,81 @@ struct span event_text(struct event_type *type, struct event_record record, cons
     return (struct span){text, line.length - (line.length && text[line.length - 1] == '\n')};
 }
 
+/*
+ * event/probe/format.c prints a fetch with conversions that have no text between them, and whose arguments
+ * use its field and the mask of faults.
+ */
+struct fetched_field {
+    struct conversions conversions; /* zeroed if the field is not printed so */
+    bool is_hexadecimal;
+};
+
+/* An argument's nodes lie after those of the one before it. */
+static void note_fetched(struct event_type *type, struct fetched_field fetched, size_t end_argument)
+{
+    const struct print_format *print = type->print;
+    size_t first = fetched.conversions.first_argument;
+    if (first >= end_argument || end_argument > print->arguments.count)
+        return;
+    const struct catalog_field *value = NULL;
+    bool tests_faults = false;
+    for (size_t i = first ? print->arguments.items[first - 1] + 1 : 0;
+         i <= print->arguments.items[end_argument - 1]; i++) {
+        const struct catalog_field *field = print->nodes.items[i].field;
+        if (field && strstr(type->format.strings + field->name, PROBE_FAULTS_FIELD))
+            tests_faults = true;
+        else if (field)
+            value = field;
+    }
+    if (value && tests_faults)
+        type->fetched[value - type->format.fields] = fetched;
+}
+
+static const struct fetched_field *find_fetched(struct event_type *type, const struct catalog_field *field)
+{
+    if (type->fetched)
+        return &type->fetched[field - type->format.fields];
+    type->fetched = allocate_zeroed(type->format.head->field_count, sizeof *type->fetched);
+    struct fetched_field fetched = {0};
+    size_t next = 0;
+    struct conversion conversion;
+    for (const char *rest = print_format_of(type)->text; rest && conversion_next(&rest, &conversion);) {
+        if (conversion.before.length || !fetched.conversions.start) {
+            note_fetched(type, fetched, next);
+            fetched = (struct fetched_field){.conversions = {conversion.whole.start, NULL, next}};
+        }
+        fetched.conversions.end = rest;
+        fetched.is_hexadecimal = conversion.letter == 'x' || conversion.letter == 'p';
+        if (conversion.type != CONVERTS_NOTHING)
+            next +=
+                1U + (conversion.width == NUMBER_IS_ARGUMENT) + (conversion.precision == NUMBER_IS_ARGUMENT);
+    }
+    note_fetched(type, fetched, next);
+    return &type->fetched[field - type->format.fields];
+}
+
+struct span fetched_field_text(struct event_type *type, const struct catalog_field *field,
+                               struct event_record record, const struct code_namer *namer,
+                               char text[EVENT_TEXT_MAX_BYTES])
+{
+    struct conversions conversions = find_fetched(type, field)->conversions;
+    if (!conversions.start)
+        return (struct span){0};
+    struct line line = {text, 0, namer};
+    add_formatted(&line, type->print, conversions, record);
+    return (struct span){text, min_u64(line.length, EVENT_TEXT_MAX_BYTES - 1)};
+}
+
+bool fetched_field_is_hexadecimal(struct event_type *type, const struct catalog_field *field)
+{
+    return find_fetched(type, field)->is_hexadecimal;
+}
+
 void event_type_deinit(struct event_type *type)
 {
     if (type->print)
         print_format_deinit(type->print);
     free(type->print);
+    free(type->fetched);
     free(type->label);
 }

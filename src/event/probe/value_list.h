@@ -14,8 +14,8 @@
 #include <ftrail/abi.h>
 
 #define VALUE_REGISTERS (ARGUMENT_REGISTER_COUNT + VECTOR_ARGUMENT_COUNT)
-/* What a record has room for, after its head, its type, its gaps and a return address. */
-#define VALUE_LIST_MAX_BYTES (VALUES_MAX_BYTES - 20)
+/* What a record has room for, after its head, its type, its ticks, its gaps and a return address. */
+#define VALUE_LIST_MAX_BYTES (VALUES_MAX_BYTES - 24)
 
 struct value_list {
     struct fetch fetches[FETCH_LIMIT];

@@ -288,8 +288,7 @@ static void join_descriptions(struct trace *trace, const struct trace *part)
     trace->info.thresh_ns = max_u64(trace->info.thresh_ns, part->info.thresh_ns);
     if (!trace->host.name[0])
         trace->host = part->host;
-    if (calibration_is_empty(&trace->calibration))
-        trace->calibration = part->calibration;
+    calibration_complete(&trace->calibration, &part->calibration);
     if (!trace->expects_untimed) {
         trace->expects_untimed = part->expects_untimed;
         trace->clock_cost = part->clock_cost;

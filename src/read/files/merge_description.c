@@ -30,14 +30,19 @@ static int choose_leader(const struct merged_part *parts, size_t count, const st
     return 0;
 }
 
+static void translate_costs(const struct translation *translation, struct call_cost *costs, size_t count)
+{
+    for (struct call_cost *cost = costs; cost < costs + count; cost++)
+        *cost = (struct call_cost){(uint32_t)translate_duration(translation, cost->inside),
+                                   (uint32_t)translate_duration(translation, cost->outside)};
+}
+
 static struct file_calibration translate_calibration(const struct translation *translation,
                                                      struct file_calibration calibration)
 {
     for (size_t kind = 0; kind < RING_KINDS; kind++) {
-        for (struct call_cost *cost = calibration.costs[kind]; cost < calibration.costs[kind] + COSTED_LEVELS;
-             cost++)
-            *cost = (struct call_cost){(uint32_t)translate_duration(translation, cost->inside),
-                                       (uint32_t)translate_duration(translation, cost->outside)};
+        translate_costs(translation, calibration.costs[kind], COSTED_LEVELS);
+        translate_costs(translation, calibration.value_costs[kind], VALUES_KINDS);
     }
     return calibration;
 }
@@ -53,8 +58,8 @@ static void add_settings(struct trace *trace, const struct merged_part *part)
     trace->info.max_graph_depth = (uint32_t)max_u64(trace->info.max_graph_depth, other->info.max_graph_depth);
     if (trace_is_graph(other))
         trace->info.thresh_ns = max_u64(trace->info.thresh_ns, other->info.thresh_ns);
-    if (calibration_is_empty(&trace->calibration))
-        trace->calibration = translate_calibration(&part->translation, other->calibration);
+    struct file_calibration calibration = translate_calibration(&part->translation, other->calibration);
+    calibration_complete(&trace->calibration, &calibration);
     if (!trace->expects_untimed) {
         trace->expects_untimed = other->expects_untimed;
         trace->clock_cost = (uint32_t)translate_duration(&part->translation, other->clock_cost);
@@ -160,9 +165,9 @@ static struct trace_recording only_recording(const struct trace *trace)
          .ending = (uint16_t)trace->end.ending,
          .lacks_switches =
              calls_of(trace) != CALLS_NOT_RECORDED && !symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH),
-         .code = trace->end.code,
-         .calibration = trace->calibration},
+         .code = trace->end.code},
         trace->command};
+    memcpy(recording.head.costs, trace->calibration.costs, sizeof recording.head.costs);
     memcpy(recording.head.host, trace->host.name, sizeof recording.head.host);
     memcpy(recording.head.architecture, trace->host.architecture, sizeof recording.head.architecture);
     return recording;
@@ -196,7 +201,8 @@ int merge_add_recordings(struct trace *trace, const struct merged_part *part, co
         head->first_image =
             (uint32_t)min_u64(head->first_image, part->usage.last_image) + translation->image_offset;
         head->pid_offset += translation->pid_offset;
-        head->calibration = translate_calibration(translation, head->calibration);
+        for (size_t kind = 0; kind < RING_KINDS; kind++)
+            translate_costs(translation, head->costs[kind], COSTED_LEVELS);
         if (other->records && repeats_records(trace, head, earlier))
             return FAIL(
                 error, EINVAL,

@@ -77,6 +77,7 @@ static void translate_wide(const struct translation *translation, struct stored_
 union translated_fields {
     struct sync_payload sync;
     struct stack_payload stack;
+    uint32_t values[VALUES_MAX_BYTES / sizeof(uint32_t)];
 };
 
 static void translate_sized(const struct translation *translation, struct stored_record *record,
@@ -97,6 +98,10 @@ static void translate_sized(const struct translation *translation, struct stored
         fields->stack.function = translate_function(translation, fields->stack.function);
     } else if (!stored_is_values(record)) {
         record->word = translate_event(translation, (uint16_t)record->word);
+    } else if ((record->word & VALUES_WERE_FETCHED) && record->value >= sizeof *fields->values &&
+               record->value <= sizeof fields->values) {
+        record->fields = memcpy(fields, record->fields, record->value);
+        *fields->values = (uint32_t)translate_duration(translation, *fields->values);
     }
 }
 

@@ -81,13 +81,40 @@ STEP void empty_round(void)
     seed = value;
 }
 
-int main(void)
+/* calibration.c gives each of these a signature. */
+#define WITH_VALUES(kind)                                                                                    \
+    STEP uint64_t values_##kind(uint64_t value)                                                              \
+    {                                                                                                        \
+        return value;                                                                                        \
+    }                                                                                                        \
+    STEP void kind##_round(void)                                                                             \
+    {                                                                                                        \
+        uint64_t word = 0;                                                                                   \
+        uint64_t value = (uintptr_t)&word;                                                                   \
+        REPEAT(values_##kind);                                                                               \
+        seed |= value & 1;                                                                                   \
+    }
+
+WITH_VALUES(arguments)
+WITH_VALUES(result)
+WITH_VALUES(fetched_arguments)
+WITH_VALUES(fetched_result)
+
+/* With any argument, it also makes the calls that have values. */
+int main(int argc, char **argv)
 {
+    (void)argv;
     for (int round = 0; round < CALIBRATION_ROUNDS; round++) {
         plain_round();
         timed_round();
         untimed_round();
         empty_round();
+        if (argc < 2)
+            continue;
+        arguments_round();
+        result_round();
+        fetched_arguments_round();
+        fetched_result_round();
     }
     return 0;
 }

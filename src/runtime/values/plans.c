@@ -117,6 +117,7 @@ static bool plan_list(struct planned_list *planned, struct value_list *list, str
         return false;
     planned->fetches = memcpy(fetches, list->fetches, list->count * sizeof *fetches);
     planned->count = (uint32_t)list->count;
+    planned->type |= VALUES_WERE_FETCHED;
     return true;
 }
 

@@ -45,14 +45,30 @@ static uint32_t *put_registers(uint32_t *record, const struct value_plan *plan,
     return finish(record, plan->sized.type, record + WORDS_IN(plan->bytes));
 }
 
+/*
+ * A fetch takes from tens of nanoseconds to microseconds, so it is timed for a profile to take that out. A
+ * profile does not under a threshold, and each reading of the clock "counter" would leave a hole in its
+ * count.
+ */
+static uint64_t time_for_cost(const struct thread *thread)
+{
+    const struct buffer_mapping *mapping = thread->writers[thread->mode.instance].buffer_mapping;
+    return mapping && mapping->buffer.place.clock.source != TICKS_COUNTER && !LOAD(runtime.thresh_ticks)
+               ? writer_now(thread, thread->mode.instance)
+               : 0;
+}
+
 static uint32_t *put_fetched(uint32_t *record, const struct planned_list *list,
                              const struct fetch_inputs *inputs, uint64_t caller)
 {
     _Alignas(uint64_t) char fetched[FTRAIL_COMMON_BYTES + VALUE_LIST_MAX_BYTES + FETCH_SPARE_BYTES];
+    uint64_t began = time_for_cost(inputs->thread);
     size_t size =
         fetch_values(inputs, list->fetches, list->count, fetched, FTRAIL_COMMON_BYTES, VALUE_LIST_MAX_BYTES);
     memset(fetched + size, 0, sizeof *record);
     uint32_t *out = record + HEAD_WORDS;
+    *out++ =
+        began ? (uint32_t)min_u64(excess_over(time_for_cost(inputs->thread), began), FETCH_MOST_TICKS) : 0;
     if (list->gaps)
         *out++ = list->gaps;
     if (list->type & VALUES_HAVE_CALLER)

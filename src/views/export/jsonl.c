@@ -37,12 +37,10 @@ static void add_number(struct output *output, const char *key, uint64_t number)
         put_number(PUT_LITERAL(stpcpy(PUT_LITERAL(output_line(output), ",\""), key), "\":"), number, 0);
 }
 
-/* A field's key has a prefix, since it may be called pid or name too. */
-static void add_field(void *context, const struct field_value *field)
+static void add_value(struct output *output, const char *prefix, const struct field_value *field)
 {
-    struct output *output = context;
     char key[256];
-    snprintf(key, sizeof key, strcmp(field->name, "text") == 0 ? "%s" : "field_%s", field->name);
+    snprintf(key, sizeof key, "%s%s", prefix, field->name);
     output->end = PUT_LITERAL(put_json_text(PUT_LITERAL(output_line(output), ","), span_of(key)), ":");
     if (field->kind == FIELD_TEXT)
         output->end =
@@ -56,6 +54,18 @@ static void add_field(void *context, const struct field_value *field)
         output_format(output, "\"0x%" PRIx64 "\"", field->bits);
     else
         output_format(output, field->kind == FIELD_SIGNED ? "%" PRId64 : "%" PRIu64, field->bits);
+}
+
+/* A field's key has a prefix, since it may be called pid or name too. */
+static void add_call_field(void *output, const struct field_value *field)
+{
+    add_value(output, "field_", field);
+}
+
+/* Every event has the key "text". */
+static void add_field(void *output, const struct field_value *field)
+{
+    add_value(output, strcmp(field->name, "text") == 0 ? "" : "field_", field);
 }
 
 static void begin_object(const struct jsonl_view *view, const struct event *event, const char *kind,
@@ -126,8 +136,8 @@ static void add_values(struct jsonl_view *view, const struct event *event)
 {
     struct symbols *symbols = &view->trace->symbols;
     struct call_values values = call_values_of(event);
-    call_visit_arguments(symbols, &values, add_field, view->output);
-    call_visit_result(symbols, &values, add_field, view->output);
+    call_visit_arguments(symbols, &values, add_call_field, view->output);
+    call_visit_result(symbols, &values, add_call_field, view->output);
     if (!values.return_address || event->kind == EVENT_FUNCTION)
         return;
     struct location caller = symbols_locate_caller(symbols, event->task->image, values.return_address);

@@ -60,7 +60,7 @@ void slowest_calls_tabulate(const struct slowest_calls *slowest, struct table *t
     bool has_values = false;
     for (size_t i = 0; i < slowest->calls.count; i++)
         has_values |= slowest->calls.items[i].values != NULL;
-    table_add_columns(table, &(struct column){"values", "Values", COLUMN_LAST_TEXT}, has_values);
+    table_add_columns(table, &(struct column){"values", "Values", COLUMN_VALUE}, has_values);
     for (size_t i = 0; i < slowest->calls.count; i++) {
         const struct slow_call *call = &slowest->calls.items[i];
         AUTO_FREE char *from = timestamp_text(trace, slow_call_start(call));

@@ -89,7 +89,7 @@ void profile_tabulate(const struct profile *profile, struct table *table)
     table_add_quality_columns(table);
     table_add_columns(table, figure_qualities, COUNT_OF(figure_qualities));
     table_add_columns(table, overhead_columns, profile->has_overhead ? COUNT_OF(overhead_columns) : 0);
-    table_add_columns(table, &(struct column){"value", "Value", COLUMN_LAST_TEXT},
+    table_add_columns(table, &(struct column){"value", "Value", COLUMN_VALUE},
                       profile->mode == PROFILE_BY_VALUE);
     for (size_t i = 0; i < profile->rows.count; i++)
         add_row(profile, &profile->rows.items[i], table);

@@ -11,8 +11,12 @@
 #define TABLE_MAX_COLUMNS 32
 
 enum column_kind {
-    COLUMN_TEXT,      /* safe to print */
-    COLUMN_LAST_TEXT, /* a text that may be long, which people see even after the first column */
+    COLUMN_TEXT, /* safe to print */
+    /*
+     * A program's value, or several, as the graph prints them. It may be long, so people see it even after
+     * the first column. In CSV and JSON, a single string has only their own quotes.
+     */
+    COLUMN_VALUE,
     COLUMN_COUNT,
     COLUMN_TIME,         /* in nanoseconds */
     COLUMN_COUNT_CHANGE, /* these two sort by their size, whatever their sign */

@@ -70,7 +70,7 @@ static void print_for_people(const struct table *table, struct output *output)
     bool is_shown[TABLE_MAX_COLUMNS] = {is_for_people(table, 0)};
     size_t last = 0;
     for (size_t column = 1; column < table->column_count; column++) {
-        last = table->columns[column].kind == COLUMN_LAST_TEXT ? column : last;
+        last = table->columns[column].kind == COLUMN_VALUE ? column : last;
         is_shown[column] = column != last && is_for_people(table, column);
         widths[column] = table->columns[column].title ? (int)strlen(table->columns[column].title) : 0;
         for (size_t row = 0; row < table_row_count(table); row++)
@@ -128,8 +128,12 @@ static void print_path(const struct row_path *path, enum table_style style, stru
 static void print_value(enum column_kind kind, const struct cell *cell, enum table_style style,
                         struct output *output)
 {
-    if (kind == COLUMN_TEXT || kind == COLUMN_LAST_TEXT)
-        print_text(cell->text, style, output);
+    size_t length = kind == COLUMN_VALUE ? strlen(cell->text) : 0;
+    AUTO_FREE char *unquoted = length >= 2 && cell->text[0] == '"' && cell->text[length - 1] == '"'
+                                   ? string_format("%.*s", (int)length - 2, cell->text + 1)
+                                   : NULL;
+    if (kind == COLUMN_TEXT || kind == COLUMN_VALUE)
+        print_text(unquoted ? unquoted : cell->text, style, output);
     else if (cell->text)
         output_format(output, "%s", cell->text);
     else if (cell->is_known && kind == COLUMN_FRACTION)

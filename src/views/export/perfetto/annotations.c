@@ -27,6 +27,8 @@ void perfetto_annotate(void *context, const struct field_value *field)
         at = perfetto_put_escaped(at, ANNOTATION_TEXT, field->text);
     else if (field->kind == FIELD_REAL)
         at = proto_real(at, ANNOTATION_REAL, field->real);
+    else if (field->is_hexadecimal)
+        at = proto_number(at, ANNOTATION_POINTER, field->bits);
     else
         at = proto_number(at, field->is_boolean ? ANNOTATION_BOOLEAN : numbers[field->kind], field->bits);
     annotations->at = proto_end(annotation, at);
