@@ -58,6 +58,7 @@ printf '%s\n' 'hist:keys=prev_pid:ts=common_timestamp.usecs,p=path,s=stacktrace:
     'hist:name=n:keys=prev_pid,real,common_pid.execname:vals=wide.graph,$d:d=common_timestamp.usecs-$ts:sort=$d.descending' \
     'hist:keys=prev_pid:m=(count+1)*-tiny/half:onmax($m).save($p,$s):onchange($m).snapshot():onmatch(sched.sample).pair($m,$p)' \
     'hist:keys=huge.sym,count.buckets=7,prev_comm:vals=hitcount.percent:nohitcount' 'hist:key=byte.log2:val=half.hex' >corpus/hist/triggers
+grep -oh "hist:[^'|]*" "$root"/tests/hist*.bats | sed -E 's/\b(len|pid|next_pid)\b/count/g' | split -l 2 - corpus/hist/tests
 number=0
 while read -ra arguments; do
     "$build/ftrail" record -o "corpus/trail/$((number++)).trail" "${arguments[@]}" >/dev/null 2>&1 || true

@@ -71,6 +71,7 @@ columns() {
         add waking "!$(listed waking)"
         equal "$(listed waking)" ""
     done <<'END'
+hist:keys=pid:vals=(hitcount),$h,hitcount.buckets=7,prio:h=hitcount:sort=h|hist:keys=pid:vals=hitcount,prio:h=hitcount:sort=hitcount:size=2048
 hist:key=pid:size=200|hist:keys=pid:vals=hitcount:sort=hitcount:size=256
 hist: values = prio, hitcount : keys = comm, stacktrace :sort=prio.ascending,comm.descending|hist:keys=comm,common_stacktrace:vals=hitcount,prio:sort=prio,comm.descending:size=2048
 hist:keys=pid:a=16-8-4-2:b=4+3*2-0x2,c=64/8/4/2|hist:keys=pid:vals=hitcount:a=2,b=8,c=1:sort=hitcount:size=2048
@@ -256,6 +257,11 @@ END
     before=$(table crowd/hit | totals)
     handled=$(ftrail run ./crowd 2 8000 1)
     equal "$(table crowd/hit | totals | cut -d' ' -f1,3)" "$((${before%% *} + 16000 + handled)) 0"
+}
+
+@test "a member that is a number is refused, though the event is not known yet" {
+    run -2 ftrail record -e later:event -R 'hist:keys=request->2' true
+    matches "$output" "a name is needed there"
 }
 
 @test "record prints and saves its tables, and -e '!EVENT' leaves the records out" {

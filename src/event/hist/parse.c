@@ -286,17 +286,23 @@ static int check_columns(const struct hist_parser *parser, struct span text)
     struct hist_definition *definition = parser->definition;
     if (!definition->key_count)
         return hist_refuse(parser->failure, text.start + text.length, "No keys", "add :keys=FIELD");
-    if (definition->hides_hitcount && !definition->value_count)
-        return hist_refuse(parser->failure, text.start, "Non-hitcount value is required for 'nohitcount'",
-                           "");
     for (size_t i = 0; i < definition->key_count; i++)
         show_as_field(definition, &definition->terms[definition->keys[i]]);
+    uint8_t kept = 0;
     for (size_t i = 0; i < definition->value_count; i++) {
         struct hist_term *value = &definition->terms[definition->values[i]];
         show_as_field(definition, value);
         /* The kernel's manual gives a value buckets in its first example, and they change nothing there. */
         value->modifier = value->modifier == MODIFIER_BUCKETS ? MODIFIER_NONE : value->modifier;
+        /* It may have turned out to be the plain hitcount, by another spelling. */
+        if (value->type != TERM_FIELD || value->modifier || value->system.length ||
+            !span_is(value->name, HIST_HITCOUNT))
+            definition->values[kept++] = definition->values[i];
     }
+    definition->value_count = kept;
+    if (definition->hides_hitcount && !definition->value_count)
+        return hist_refuse(parser->failure, text.start, "Non-hitcount value is required for 'nohitcount'",
+                           "");
     for (size_t i = 0; i < definition->term_count; i++) {
         const struct hist_term *term = &definition->terms[i];
         bool is_value = false;
@@ -329,6 +335,7 @@ static bool terms_match(const struct hist_definition *definition, const struct h
 static bool find_column(const struct hist_definition *definition, const struct hist_term *wanted,
                         struct hist_sort *sort)
 {
+    sort->column = COLUMN_HITCOUNT;
     if (span_is(wanted->name, HIST_HITCOUNT) && !wanted->modifier)
         return true;
     for (sort->column = COLUMN_VALUE; sort->column <= COLUMN_KEY; sort->column++) {

@@ -129,7 +129,7 @@ int hist_parse_atom(const struct hist_parser *parser, struct span text)
     term.name = hist_take_item(&rest, '.');
     term.type = span_starts_with(term.name, "$") ? TERM_REFERENCE : TERM_FIELD;
     term.name = term.type == TERM_REFERENCE ? span_after(term.name, 1) : last_member(term.name);
-    if (!hist_is_name(term.name))
+    if (!hist_is_name(term.name) || is_digit(term.name.start[0]))
         return hist_refuse(parser->failure, term.name.start,
                            term.type == TERM_FIELD ? "Couldn't find field" : "Couldn't find variable",
                            "a name is needed there, of letters, digits and _");
