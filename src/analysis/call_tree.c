@@ -101,7 +101,7 @@ static void unwind_to(struct tree_builder *builder, struct stack_nodes *stack, u
     }
 }
 
-static uint32_t canonical_id(struct tree_builder *builder, uint32_t function)
+ALWAYS_INLINE uint32_t canonical_id(struct tree_builder *builder, uint32_t function)
 {
     struct symbols *symbols = &builder->tree->trace->symbols;
     function = function < symbols->id_limit ? function : 0;
@@ -115,7 +115,8 @@ static uint32_t canonical_id(struct tree_builder *builder, uint32_t function)
 }
 
 /* What stands in the tree for the function of the call, or of the span, that ends with `event`. */
-static uint32_t function_of_end(struct tree_builder *builder, const struct event *event, uint32_t function)
+ALWAYS_INLINE uint32_t function_of_end(struct tree_builder *builder, const struct event *event,
+                                       uint32_t function)
 {
     struct call_tree *tree = builder->tree;
     uint32_t key;

@@ -1,5 +1,12 @@
 #include "probe/code/machine_code.h"
 
+#define KNOWN_STEP_BITS 15
+
+struct known_step {
+    uint64_t address; /* 0 if the entry is empty */
+    struct step step;
+};
+
 static int compare_places(const void *a, const void *b)
 {
     uint64_t first = ((const Elf64_Rela *)a)->r_offset;
@@ -29,6 +36,7 @@ void machine_code_init(struct machine_code *code, const char *path)
         code->decoder = decoder;
     else
         decoder_destroy(decoder);
+    code->known_steps = allocate_zeroed(1 << KNOWN_STEP_BITS, sizeof *code->known_steps);
     list_imports(code);
 }
 
@@ -36,14 +44,27 @@ void machine_code_deinit(struct machine_code *code)
 {
     free(code->references.items);
     free(code->imports.items);
+    free(code->known_steps);
     decoder_destroy(code->decoder);
     elf_close(&code->file);
 }
 
 bool machine_code_step(const struct machine_code *code, uint64_t address, struct step *step)
 {
-    return code->decoder &&
-           decode_step(code->decoder, elf_bytes_at(&code->file, address, PF_X), address, step);
+    if (!code->decoder)
+        return false;
+    /* Neighbours stay together, and few instructions are shorter than two bytes. */
+    struct known_step *known =
+        &code->known_steps[(address / 2 + hash_address(address >> KNOWN_STEP_BITS, KNOWN_STEP_BITS)) %
+                           (1 << KNOWN_STEP_BITS)];
+    if (address && known->address == address) {
+        *step = known->step;
+        return true;
+    }
+    if (!decode_step(code->decoder, elf_bytes_at(&code->file, address, PF_X), address, step))
+        return false;
+    *known = (struct known_step){address, *step};
+    return true;
 }
 
 const char *machine_code_import_at(const struct machine_code *code, uint64_t got_word)

@@ -5,9 +5,12 @@
 #include "base/memory.h"
 #include "elf/elf_file.h"
 
+struct known_step;
+
 struct machine_code {
     struct elf_file file;
-    struct decoder *decoder; /* NULL if the file or the decoder's library is missing */
+    struct decoder *decoder;        /* NULL if the file or the decoder's library is missing */
+    struct known_step *known_steps; /* a cache: the walks from many functions meet the same callees */
     bool has_references;
     ARRAY(struct reference) references; /* by target */
     ARRAY(Elf64_Rela) imports;          /* the relocations that name a symbol, by their place */

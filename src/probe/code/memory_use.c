@@ -191,6 +191,11 @@ static void follow(struct pointer_walk *walk, struct path path)
     }
 }
 
+static bool has_read_all(const struct pointer_walk *walk)
+{
+    return !walk->missing && (!walk->is_text || walk->has_advanced);
+}
+
 static bool is_read(const struct callee *callee, const struct fetch *fetch, uint64_t variable, bool is_return)
 {
     struct pointer_walk walk = {.file = callee->file,
@@ -214,11 +219,11 @@ static bool is_read(const struct callee *callee, const struct fetch *fetch, uint
                        ? bits_between(fetch->bit_offset / 8, (fetch->bit_offset + fetch->bit_count + 7) / 8)
                        : bits_between(0, bytes);
     branch_to(&walk, entry, callee->start);
-    for (size_t i = 0; i < walk.paths.count; i++)
+    for (size_t i = 0; i < walk.paths.count && !has_read_all(&walk); i++)
         follow(&walk, walk.paths.items[i]);
     id_map_deinit(&walk.visited);
     free(walk.paths.items);
-    return bytes <= 64 && !walk.missing && (!walk.is_text || walk.has_advanced);
+    return bytes <= 64 && has_read_all(&walk);
 }
 
 /* Whether some caller may have been compiled together with the function. Clang leaves no sign of link-time

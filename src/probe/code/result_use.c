@@ -155,7 +155,8 @@ static struct register_use use_of(struct callee_file *file, uint64_t address, un
 {
     struct machine_code *code = &file->code;
     uint64_t size = size_of_function(file, address);
-    struct register_use use = {.writes = overwrites(file, address, number, MOST_CALL_DEPTH)};
+    struct register_use use = {.writes = number == RESULT_REGISTER &&
+                                         overwrites(file, address, number, MOST_CALL_DEPTH)};
     struct step step = {0};
     uint64_t at = address;
     for (; at - address < size && machine_code_step(code, at, &step); at = step.next) {
@@ -176,6 +177,10 @@ static struct register_use use_of(struct callee_file *file, uint64_t address, un
                                 (references[i].return_address &&
                                  fate_of(code, references[i].return_address, number, false) == FATE_READ &&
                                  follows_a_call(code, references[i].return_address));
+    /* Few functions write a vector register, so that search is long. It matters only if a caller reads one.
+     */
+    if (number != RESULT_REGISTER && use.is_read_by_caller)
+        use.writes = overwrites(file, address, number, MOST_CALL_DEPTH);
     return use;
 }
 
