@@ -98,6 +98,8 @@ steady() {
   } /* first = 11 */'
     run -0 ftrail record --args costs "$BATS_FILE_TMPDIR/calls"
     matches "$output" "no function matches 'costs'"
+    run -0 ftrail record --args cost --args 'h*' -l handle "$BATS_FILE_TMPDIR/calls"
+    equal "$(grep -o 'no arguments.*' <<<"$output")" "no arguments of 'cost' were recorded, since -l or -n leaves those functions out"
 }
 
 @test "asking for values chooses a tracer that records them, or says that there is none" {

@@ -50,15 +50,33 @@ counts() {
 
 @test "--by bounds its rows, and says what to record when there are no values" {
     keyed
-    ftrail record --args tick ./keyed 50100
+    ftrail record --args tick --args late ./keyed 50100
     run -0 ftrail profile --by serial --sort calls -n 1
     matches "$output" ' 100 .* tick +\(other values\).*only the first 50000 values'
+    equal "$(counts serial --only late 2>/dev/null)" late:7:1
     ftrail record ./keyed
     run -1 ftrail profile --by id
     matches "$output" "record it with --args FUNCTION"
     ftrail record --probe 'f handle id' ./keyed
     run -1 ftrail profile --by id
     matches "$output" "record it with -p function_graph"
+}
+
+@test "--by does not call a count exact if some calls have no values" {
+    keyed
+    ftrail record -O funcgraph-args ./keyed
+    local during query='map("\(.function):\(.calls_quality)") | unique | join(" ")'
+    equal "$(ftrail profile --json --by retval --only handle 2>/dev/null | jq -r "$query")" handle:exact
+    during=$(ftrail profile --json --slowest handle 2>/dev/null | jq -r '.[] | select(.values | test("id=20")).from + 0.1')
+    equal "$(ftrail profile --json --by retval --to "$(printf %.6f "$during")" 2>/dev/null | jq -r "$query")" "handle:at least"
+    # Calls before a function is made untimed have values, and later ones have none.
+    compile gcc arguments/steady.c steady -g
+    start_program ready ftrail run -p function_graph -O funcgraph-args -l step ./steady 0
+    wait_until sh -c 'ftrail get trace | grep -q twice='
+    ftrail set set_ftrace_untimed step
+    wait_until sh -c 'ftrail get trace | grep -qF "step();"'
+    ftrail set tracing_on 0
+    equal "$(ftrail profile -t default --json --by same 2>/dev/null | jq -r "$query")" "step:at least"
 }
 
 @test "--slowest shows each call's values" {

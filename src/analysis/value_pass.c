@@ -35,7 +35,7 @@ struct value_pass {
     struct sink sink;
     struct profile_pass pass;
     struct field_choice choice; /* a key's number is its row */
-    struct id_map missed;       /* the names of spans that were not always timed */
+    ARRAY(uint16_t) missed; /* by function: why calls or spans that may have had the field are in no row */
     uint64_t serial;
     ARRAY(struct value_stack) stacks; /* by task index */
 };
@@ -105,6 +105,12 @@ static bool find_row(struct value_pass *pass, const struct event *event, uint32_
     return true;
 }
 
+static void note_missed(struct value_pass *pass, uint32_t function, enum reason reason)
+{
+    if (function < pass->pass.trace->symbols.id_limit)
+        *ARRAY_AT(pass->missed, function) |= reason;
+}
+
 static void take_end(struct value_pass *pass, const struct event *event)
 {
     struct value_stack *stack = ARRAY_AT(pass->stacks, event->task->index);
@@ -119,6 +125,8 @@ static void take_end(struct value_pass *pass, const struct event *event)
     uint32_t row;
     if (find_row(pass, event, event->function, &row))
         profile_pass_add_call(&pass->pass, row, &call, settle_nested(stack, row, event, serial));
+    else if (event->flags & (EVENT_UNTIMED | EVENT_ENTRY_UNSEEN | EVENT_EXIT_UNSEEN | EVENT_END_INFERRED))
+        note_missed(pass, event->function, REASON_PARTIAL);
 }
 
 static void take(struct sink *sink, const struct event *event)
@@ -137,8 +145,8 @@ static void take(struct sink *sink, const struct event *event)
         if (find_row(pass, event, event->function, &row))
             pass->pass.profile->rows.items[row].calls++;
     } else if (marker_of(pass->pass.trace, event, &marker)) {
-        if (marker.kind == MARKER_MISSED_SPAN && !id_map_find(&pass->missed, marker.name))
-            id_map_add(&pass->missed, marker.name, 0);
+        if (marker.kind == MARKER_MISSED_SPAN)
+            note_missed(pass, marker.name, REASON_UNMATCHED);
         if (marker_span(&marker, event, pass->pass.from, &span) && find_row(pass, event, span.function, &row))
             profile_pass_add_span(&pass->pass, row, &marker, &span);
     } else {
@@ -148,14 +156,14 @@ static void take(struct sink *sink, const struct event *event)
     }
 }
 
-/* A span that was not timed may have had any value. */
-static void mark_missed(const struct value_pass *pass)
+/* A call whose values were not recorded, or a span that was not timed, may belong in any of its rows. */
+static void mark_missed(struct value_pass *pass)
 {
     for (size_t i = 0; i < pass->pass.profile->rows.count; i++) {
         struct profile_row *row = &pass->pass.profile->rows.items[i];
-        for (enum figure figure = 0; figure < FIGURE_COUNT && id_map_find(&pass->missed, row->function);
-             figure++)
-            row->reasons[figure] |= figure == FIGURE_SELF ? 0 : REASON_UNMATCHED;
+        uint16_t reasons = row->function < pass->missed.capacity ? pass->missed.items[row->function] : 0;
+        for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+            row->reasons[figure] |= figure == FIGURE_SELF && row->is_of_spans ? 0 : reasons;
     }
 }
 
@@ -173,7 +181,7 @@ int value_pass_run(struct profile *profile, struct narrowing *narrowing, const c
     for (size_t i = 0; i < pass.stacks.capacity; i++)
         forget_stack(&pass.stacks.items[i]);
     free(pass.stacks.items);
-    id_map_deinit(&pass.missed);
+    free(pass.missed.items);
     field_choice_deinit(&pass.choice);
     profile_pass_deinit(&pass.pass);
     return result;

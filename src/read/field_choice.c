@@ -35,6 +35,7 @@ void field_choice_deinit(struct field_choice *choice)
     name_table_deinit(&choice->keys);
     name_table_deinit(&choice->others);
     free(choice->name);
+    free(choice->key_counts.items);
     call_fields_deinit(&choice->fields);
 }
 
@@ -71,12 +72,16 @@ bool field_choice_find(struct field_choice *choice, const struct event *event, u
     const char *label = symbols_label(choice->fields.symbols, function)->text;
     AUTO_FREE char *text = string_format("%s\n%s", label, search.value);
     free(search.value);
-    if (choice->keys.names.count >= CHOSEN_VALUE_LIMIT && !name_table_has(&choice->keys, span_of(text))) {
+    size_t known = choice->keys.names.count;
+    uint32_t *of_function = ARRAY_AT(choice->key_counts, min_u64(function, choice->fields.symbols->id_limit));
+    if (known >= CHOSEN_VALUE_LIMIT && *of_function >= LEAST_VALUES_OF_FUNCTION &&
+        !name_table_has(&choice->keys, span_of(text))) {
         free(text);
         text = string_format("%s\n" OTHER_VALUES, label);
         choice->has_other_values = true;
     }
     *key = name_table_number(&choice->keys, span_of(text));
+    *of_function += *key == known;
     return true;
 }
 

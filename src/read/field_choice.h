@@ -7,17 +7,22 @@
 
 #include <string.h>
 
-/* Further values of a function all count as OTHER_VALUES. */
+/*
+ * Further values of a function all count as OTHER_VALUES. Each function may have a few beyond the limit, so
+ * that one that returns pointers leaves room for another's error codes.
+ */
 #define CHOSEN_VALUE_LIMIT 50000
+#define LEAST_VALUES_OF_FUNCTION 16
 #define OTHER_VALUES "(other values)"
 
 struct field_choice {
     struct call_fields fields; /* give every event to call_fields_take() */
     const char *expression;
     char *name;
-    const char *last_member;  /* of the expression, for a call that has no field of that name */
-    struct name_table others; /* the names of the other fields, until this one has been found */
-    struct name_table keys;   /* each a function's label, a newline, and a value that is safe to print */
+    const char *last_member;    /* of the expression, for a call that has no field of that name */
+    struct name_table others;   /* the names of the other fields, until this one has been found */
+    struct name_table keys;     /* each a function's label, a newline, and a value that is safe to print */
+    ARRAY(uint32_t) key_counts; /* by function */
     bool has_other_values;
 };
 

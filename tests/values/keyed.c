@@ -32,6 +32,11 @@ TRACED int tick(int serial)
     return serial & 1;
 }
 
+TRACED int late(int serial)
+{
+    return serial + 1;
+}
+
 int main(int argc, char **argv)
 {
     for (int id = 0; id < 30; id++)
@@ -39,5 +44,7 @@ int main(int argc, char **argv)
     descend(0, 6);
     for (long i = argc > 1 ? strtol(argv[1], NULL, 10) : 0; i; i--)
         tick((int)i);
+    if (argc > 1)
+        late(7);
     return 0;
 }

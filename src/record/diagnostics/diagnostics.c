@@ -6,6 +6,7 @@
 #include "elf/functions.h"
 #include "event/event_rules.h"
 #include "event/function_choice.h"
+#include "event/glob.h"
 #include "launch/program_kind.h"
 #include "match/dynamic_events.h"
 #include "match/events.h"
@@ -55,6 +56,26 @@ static bool any_traceable(const struct symbols *symbols)
     return false;
 }
 
+/* --args adds values to calls that are traced anyway. */
+static void check_traced_for_arguments(const struct symbols *symbols, const struct settings *settings,
+                                       struct span glob, caveat_callback *say)
+{
+    bool has_any = false;
+    for (uint32_t id = 1; id < symbols->id_limit; id++) {
+        struct function_name name;
+        if (!symbols_name(symbols, id, &name) || !glob_selects(glob, &name))
+            continue;
+        if (settings_choose(settings, &name) & CHOICE_TRACE)
+            return;
+        has_any = true;
+    }
+    AUTO_FREE char *sentence =
+        string_format("no arguments of '%.*s' were recorded, since -l or -n leaves those functions out",
+                      (int)min_u64(glob.length, 256), glob.start);
+    if (has_any)
+        say(sentence);
+}
+
 /* Returns whether every glob matched something. */
 static bool check_globs(struct symbols *symbols, const struct settings *settings, caveat_callback *say)
 {
@@ -66,6 +87,8 @@ static bool check_globs(struct symbols *symbols, const struct settings *settings
             if (unmatched_check_glob(symbols, glob, &error) < 0) {
                 say(error.text);
                 all_matched = false;
+            } else if (list == GLOBS_ARGUMENTS && settings_record_arguments(settings)) {
+                check_traced_for_arguments(symbols, settings, glob, say);
             }
         }
     }
