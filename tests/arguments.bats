@@ -98,6 +98,8 @@ steady() {
   } /* first = 11 */'
     run -0 ftrail record --args costs "$BATS_FILE_TMPDIR/calls"
     matches "$output" "no function matches 'costs'"
+    run -0 ftrail record --args cost --args 'h*' -l handle "$BATS_FILE_TMPDIR/calls"
+    equal "$(grep -o 'no arguments.*' <<<"$output")" "no arguments of 'cost' were recorded, since -l or -n leaves those functions out"
 }
 
 @test "asking for values chooses a tracer that records them, or says that there is none" {
@@ -219,6 +221,28 @@ END
     ftrail export -F trail -o merged.trail other.trail late.trail 2>/dev/null
     equal "$(shown merged.trail | grep -c 'cost(a=4.5, n=3); /\* = 13.5')" 4
     equal "$(shown merged.trail | grep -c 'step(n=5999, twice=11998, same=7)')" 2
+}
+
+@test "every call that is open at --from keeps its arguments" {
+    steady 1000 -O funcgraph-args
+    local during
+    during=$(ftrail report -O funcgraph-abstime 2>/dev/null | awk '/step\(n=700,/ { printf "%.6f", $1 + 0.01; exit }')
+    equal "$(shown --from "$during" | head -2)" '        } /* step(n=700, twice=1400, same=7) = 2100 */
+      } /* label(n=700, text="700") = 2100 */'
+    equal "$(ftrail profile --json --by text --from "$during" 2>/dev/null | jq 'map(select(.value == "700")) | length')" 1
+}
+
+# unit/overhead_test.c has the arithmetic.
+@test "the cost of values is measured, in every lane" {
+    local flags
+    for flags in "" "-C mono"; do
+        for rseq in 1 0; do
+            # shellcheck disable=SC2086
+            GLIBC_TUNABLES=glibc.pthread.rseq=$rseq steady 600 --args label $flags
+            lacks 'could not' cat messages
+            matches "$(ftrail profile 2>&1)" "and more for its values"
+        done
+    done
 }
 
 @test "under a threshold, an exit has the arguments too" {

@@ -23,7 +23,7 @@ counts() {
     ftrail profile --json --by kind | jq -e '.[0] | .value == "PUT" and .min_ns >= 2e6 and .max_ns >= 3e8'
     matches "$(ftrail profile --by kind)" $'Function +Value\n[^\n]* handle +PUT\n'
     run -1 ftrail profile --by knid
-    matches "$output" "no call in .* has the field 'knid'; the fields are request, id, path, may_be_stale, kind, retval"
+    matches "$output" "no call in .* has the field 'knid'; the fields are request, id, path, kind, retval"
 }
 
 @test "--by finds a probe's call under a threshold, and leaves out the calls that its filter rejects" {
@@ -50,9 +50,10 @@ counts() {
 
 @test "--by bounds its rows, and says what to record when there are no values" {
     keyed
-    ftrail record --args tick ./keyed 50100
+    ftrail record --args tick --args late ./keyed 50100
     run -0 ftrail profile --by serial --sort calls -n 1
     matches "$output" ' 100 .* tick +\(other values\).*only the first 50000 values'
+    equal "$(counts serial --only late 2>/dev/null)" late:7:1
     ftrail record ./keyed
     run -1 ftrail profile --by id
     matches "$output" "record it with --args FUNCTION"
@@ -61,12 +62,63 @@ counts() {
     matches "$output" "record it with -p function_graph"
 }
 
+@test "--by does not call a count exact if some calls have no values" {
+    keyed
+    ftrail record -O funcgraph-args ./keyed
+    local during query='map("\(.function):\(.calls_quality)") | unique | join(" ")'
+    equal "$(ftrail profile --json --by retval --only handle 2>/dev/null | jq -r "$query")" handle:exact
+    during=$(ftrail profile --json --slowest handle 2>/dev/null | jq -r '.[] | select(.values | test("id=20")).from + 0.1')
+    equal "$(ftrail profile --json --by retval --to "$(printf %.6f "$during")" 2>/dev/null | jq -r "$query")" "handle:at least"
+    # Calls before a function is made untimed have values, and later ones have none.
+    compile gcc arguments/steady.c steady -g
+    start_program ready ftrail run -p function_graph -O funcgraph-args -l step ./steady 0
+    wait_until sh -c 'ftrail get trace | grep -q twice='
+    ftrail set set_ftrace_untimed step
+    wait_until sh -c 'ftrail get trace | grep -qF "step();"'
+    ftrail set tracing_on 0
+    equal "$(ftrail profile -t default --json --by same 2>/dev/null | jq -r "$query")" "step:at least"
+}
+
 @test "--slowest shows each call's values" {
     keyed
     ftrail record -p function_graph --args handle --probe 'f handle request->kind' ./keyed
-    matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=\w+ id=20 path="/x\\x1b,"y" may_be_stale=path kind=PUT retval=-2$'
+    matches "$(ftrail profile --slowest handle -n 1)" 'handle +request=0x\w+ id=20 path="/x\\x1b,"y" kind=PUT retval=-2 \[may be stale: path\]$'
     matches "$(ftrail profile --json --slowest handle -n 1 --min-duration 100ms | jq -r '.[0].values')" 'id=20 .* kind=PUT'
     lacks values ftrail profile --json --slowest descend
+}
+
+# values FUNCTION: those of its calls, as --slowest has them.
+values() {
+    read_through jq -r 'map(.values) | sort | .[]' -- profile --json --slowest "$1" 2>/dev/null
+}
+
+@test "a value reads the same in the graph, in a probe's event, in --slowest and in --by" {
+    needs protoc
+    compile gcc arguments/calls.c calls -g -lm -O0
+    ftrail record -O funcgraph-args --probe 'f sum letter=\97:char bits=f:x16 place=%ip:symbol bad=+0(f):u8' ./calls 2>/dev/null
+    equal "$(values allows)" "method=PUT is_owner=true mark=0x10 retval=true"
+    equal "$(values mirror)" "point_x=1 point_y=-2 retval_x=-2 retval_y=1"
+    equal "$(values handle | head -2)" $'id=1 path=NULL retval=0\nid=2 path=(fault) retval=0'
+    equal "$(values name_of | cut -d' ' -f1,2)" 'method=PUT retval="put"'
+    local fetched
+    fetched=$(texts 2>/dev/null | grep -o 'letter=.*(fault)')
+    matches "$fetched" "^letter='a' bits=0x6 place=sum\+0x0/0x\w+ bad"
+    equal "$(values sum)" "a=-1 b=65535 c=-3 d=4000000000 e=-5000000000 f=6 $fetched retval=-999934463"
+    equal "$(counts mark) $(counts letter)" "allows:0x10:1 sum:'a':1"
+    matches "$(ftrail profile --by path --only handle)" 'handle +"/x"'
+    matches "$(ftrail export -F folded --by path)" 'handle \["/x"\]'
+    # Nothing that a program says can pass for a formula, and a number stays one.
+    equal "$(ftrail profile --csv --by retval --only handle | sed '1d; s/.*,//' | sort | xargs)" "-2 0"
+    ftrail export -F perfetto --function allows 2>/dev/null
+    matches "$(protoc --decode_raw <trace.pftrace | xargs -d'\n' | tr -s ' ')" '10: "mark" 7: 16'
+}
+
+@test "a parameter named text has a key like any other, and stays text in CSV" {
+    echo '__attribute__((noipa)) int put(const char *text) { return *text; } int main(void) { return !put("-1+A1"); }' >put.c
+    gcc -g put.c -o put
+    ftrail record --args put ./put 2>/dev/null
+    equal "$(ftrail export -F jsonl --function put | jq -r 'select(.kind == "call").field_text')" -1+A1
+    matches "$(ftrail profile --csv --by text)" ",'-1\+A1$"
 }
 
 @test "arguments and results reach every export" {

@@ -71,6 +71,7 @@ columns() {
         add waking "!$(listed waking)"
         equal "$(listed waking)" ""
     done <<'END'
+hist:keys=pid:vals=(hitcount),$h,hitcount.buckets=7,prio:h=hitcount:sort=h|hist:keys=pid:vals=hitcount,prio:h=hitcount:sort=hitcount:size=2048
 hist:key=pid:size=200|hist:keys=pid:vals=hitcount:sort=hitcount:size=256
 hist: values = prio, hitcount : keys = comm, stacktrace :sort=prio.ascending,comm.descending|hist:keys=comm,common_stacktrace:vals=hitcount,prio:sort=prio,comm.descending:size=2048
 hist:keys=pid:a=16-8-4-2:b=4+3*2-0x2,c=64/8/4/2|hist:keys=pid:vals=hitcount:a=2,b=8,c=1:sort=hitcount:size=2048
@@ -103,6 +104,8 @@ hist:keys=len:^bogus|Unknown parameter
 hist:keys=len,len,len,^len|Too many keys (Max = 3)
 hist:keys=^marks|Invalid field type
 hist:keys=len.^junk|Invalid field modifier
+hist:keys=common_timestamp.usecs.^buckets=10|Invalid field modifier
+hist:keys=len.log2.^hex|Invalid field modifier
 hist:keys=len.^execname|Invalid field modifier
 hist:keys=len.^buckets=0|Invalid field modifier
 hist:keys=^len.percent|Invalid field modifier
@@ -256,6 +259,11 @@ END
     equal "$(table crowd/hit | totals | cut -d' ' -f1,3)" "$((${before%% *} + 16000 + handled)) 0"
 }
 
+@test "a member that is a number is refused, though the event is not known yet" {
+    run -2 ftrail record -e later:event -R 'hist:keys=request->2' true
+    matches "$output" "a name is needed there"
+}
+
 @test "record prints and saves its tables, and -e '!EVENT' leaves the records out" {
     record_machine 'allocate, mark hello 3' -e alloc -R hist:keys=call_site.sym -R hist:keys=stacktrace -e '!note' -R hist:keys=word,number
     equal "$(grep -v '^ftrail: ' said)" "$(ftrail report --hist)"
@@ -327,6 +335,38 @@ END
     matches "$(saved_rows)" 'leak } hitcount: 2'
 }
 
+@test "tables on sched_switch count each sleep, and time it from one record to the other" {
+    needs_perf
+    echo 'int usleep(int); int main(void) { for (int i = 0; i < 5; i++) usleep(3000); }' | gcc -xc - -o naps
+    ftrail record --probe 's:off u64 us; char[] by' -R 'hist:keys=by:vals=us' \
+        -e '!sched_switch' -R 'hist:keys=prev_pid:t=common_timestamp.usecs if prev_state == 1' \
+        -R 'hist:keys=next_pid:us=common_timestamp.usecs-$t:onmatch(sched.sched_switch).off($us,next_comm)' ./naps 2>said
+    matches "$(saved_rows | grep by:)" '^\{ by: naps } hitcount: ([0-9]+) us: ([0-9]+)$'
+    local count=${BASH_REMATCH[1]} us=${BASH_REMATCH[2]}
+    matches "$(saved_rows | grep prev_pid:)" "^\\{ prev_pid: [0-9]+ } hitcount: $count\$"
+    ((count > 0 && us > 0))
+    equal "$(texts | awk '{ sub(/us=/, ""); sum += $2 } END { print NR, sum }')" "$count $us"
+}
+
+@test "a late event shares no variable with the program's, and ends no span, whichever comes first" {
+    local born=(-e sched_process_fork -R 'hist:keys=child_pid:c=child_pid:onmatch(sched.sched_process_fork).born($c)')
+    local sets='hist:keys=common_pid:t=common_timestamp' reads='hist:keys=common_pid:d=common_timestamp-$t'
+    refuses() {
+        run -2 ftrail record --probe 's:born pid_t pid' "${@:2}" "$BATS_FILE_TMPDIR/machine"
+        matches "$output" "$1"
+    }
+    refuses 'sched_switch is fired from outside.*wrong hit of rx.*out of order' -e sched_switch -R "$sets" -e rx -R "$reads"
+    refuses 'sched_switch is fired from outside.*wrong hit of rx' -e rx -R "$sets" -e sched_switch -R "$reads"
+    refuses 'born is fired from outside' "${born[@]}" -e born -R "$sets" -e rx -R "$reads"
+    refuses 'born is fired from outside' -e born -R "$sets" -e rx -R "$reads" "${born[@]}"
+    refuses 'cannot start or end a span' "${born[@]}" --span 'life=born(pid)..sim:exit(pid)'
+    refuses 'an end of the span life' --span 'life=born(pid)..sim:exit(pid)' "${born[@]}"
+    start_machine
+    add rx "$sets"
+    run -1 add sched/sched_switch "$reads"
+    equal "$(listed sched/sched_switch)" ""
+}
+
 @test "a recording saves the snapshot of onmax's greatest value" {
     record_machine 'rx 1 5, rx 2 9, rx 1 7, rx 3 2' -e rx -R 'hist:keys=skbaddr:l=len:onmax($l).snapshot()'
     matches "$(<said)" "saved trace-worst.trail: rx had a new maximum of 9"
@@ -392,9 +432,11 @@ resource busy
 # traceon traceoff snapshot stacktrace enable_event disable_event enable_hist disable_hist hist'
 }
 
-@test "a table with one integer key takes a short cut, which counts and records as the dispatcher does" {
+@test "a table with integer keys takes a short cut, which counts and records as the dispatcher does" {
     local trigger orders='lengths 40, receive 1 -7, lengths 40, receive 1 -7'
-    for trigger in 'hist:keys=len.buckets=16:vals=len if len != 3' 'hist:keys=len.log2:vals=len,skbaddr' 'hist:keys=len if len > 35 || len < 0'; do
+    for trigger in 'hist:keys=len.buckets=16:vals=len if len != 3' 'hist:keys=len.log2:vals=len,skbaddr' \
+        'hist:keys=skbaddr,len.log2:vals=len' 'hist:keys=len.buckets=8,common_pid.buckets=100000000,skbaddr.hex' \
+        'hist:keys=len if len > 35 || len < 0'; do
         record_machine "$orders" -e receive -R "$trigger"
         saved_rows >short
         equal "$(texts | wc -l)" 82
