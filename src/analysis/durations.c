@@ -143,11 +143,10 @@ static bool search_intervals(struct duration_pass *pass, struct summary *summary
     AUTO_FREE struct sink **sinks = work.sinks = allocate_zeroed(work.workers, sizeof *sinks);
     AUTO_FREE struct duration_pass *passes = allocate_zeroed(work.workers, sizeof *passes);
     AUTO_FREE struct slowest_calls *found = allocate_zeroed(work.workers, sizeof *found);
-    bool has_values = symbols_have_signatures(&pass->trace->symbols);
     for (unsigned i = 0; i < work.workers; i++) {
         passes[i] = *pass;
-        passes[i].sink =
-            (struct sink){.take = take, .take_plain = has_values ? NULL : take_plain, .adds_up_time = true};
+        passes[i].sink = (struct sink){
+            .take = take, .take_plain = take_plain, .wants_values_of = pass->chosen, .adds_up_time = true};
         passes[i].slowest = &found[i];
         sinks[i] = &passes[i].sink;
     }

@@ -292,6 +292,22 @@ static bool adds_nothing_to_span(const struct call_field *field)
            (twin && spans_equal(bytes_of(field->record, field->field), bytes_of(field->record, twin)));
 }
 
+static void visit_unless_repeated(void *context, const struct call_field *field)
+{
+    const struct field_walk *walk = context;
+    if (!adds_nothing_to_span(field))
+        walk->visit(walk->context, field);
+}
+
+void kept_fields_visit(const struct kept_fields *kept, struct symbols *symbols, call_field_callback *visit,
+                       void *context)
+{
+    struct field_walk inner = {.visit = visit, .context = context};
+    if (kept)
+        walk_call(&(struct field_walk){symbols, kept->image, visit_unless_repeated, &inner}, kept->values,
+                  kept->probes.items, kept->probes.count);
+}
+
 /* `*text` may be NULL, and so may `more`. */
 static void append(char **text, const char *separator, const char *more)
 {
@@ -303,8 +319,6 @@ static void append(char **text, const char *separator, const char *more)
 
 static void add_to_text(void *text, const struct call_field *field)
 {
-    if (adds_nothing_to_span(field))
-        return;
     AUTO_FREE char *name = text_escape(field->name);
     AUTO_FREE char *value = call_field_text(field);
     AUTO_FREE char *both = string_format("%s=%s", name, value);
@@ -331,8 +345,7 @@ char *kept_fields_text(const struct kept_fields *kept, struct symbols *symbols)
     if (!kept)
         return NULL;
     char *text = NULL;
-    walk_call(&(struct field_walk){symbols, kept->image, add_to_text, &text}, kept->values,
-              kept->probes.items, kept->probes.count);
+    kept_fields_visit(kept, symbols, add_to_text, &text);
     AUTO_FREE char *stale = stale_names_of(kept, symbols);
     if (stale) {
         AUTO_FREE char *names = text_escape(stale);

@@ -47,8 +47,11 @@ struct kept_fields;
  * functions that do, several threads may call it with the same symbols.
  */
 struct kept_fields *call_fields_keep(const struct call_fields *fields, const struct event *event);
-/* Both take NULL too. */
+/* These three take NULL too. */
 void kept_fields_destroy(struct kept_fields *kept);
+/* Leaves out a span's own fields, and those of its start that only repeat its end's. */
+void kept_fields_visit(const struct kept_fields *kept, struct symbols *symbols, call_field_callback *visit,
+                       void *context);
 /* Returns `id=42 path="/x" [may be stale: path]`, safe to print; or NULL for no fields. The caller frees it.
  */
 char *kept_fields_text(const struct kept_fields *kept, struct symbols *symbols);

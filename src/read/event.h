@@ -144,6 +144,8 @@ struct sink {
     /* May be NULL. If not, the sink `adds_up_time`, and most calls go this way instead. See plain_calls.h. */
     void (*take_plain)(struct sink *sink, const struct thread_state *thread, const struct plain_call *calls,
                        size_t count);
+    const bool
+        *wants_values_of; /* by function id, or NULL. A plain call has lost its values, so these are none */
     bool adds_up_time; /* if set, calls have their overhead, and a leaf is cut at the end of the selected time
                           too */
     /*

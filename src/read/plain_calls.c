@@ -15,6 +15,7 @@ struct plain_frame {
 };
 
 struct plain_batch {
+    const struct calls *replay;
     /* The first frame stands for the call that was innermost before the batch. */
     struct plain_frame frames[PLAIN_MOST_OPEN + 1];
     /* By frame, its record of arguments or NULL. They are set only once the stream has had values. */
@@ -107,7 +108,8 @@ ALWAYS_INLINE bool pair(struct plain_batch *batch, size_t most, struct thread_st
             break;
         struct values_cost of_values = {0};
         if (values) {
-            if (is_exit == !(value_record_head(values).type & VALUES_OF_RESULT))
+            if (is_exit == !(value_record_head(values).type & VALUES_OF_RESULT) ||
+                calls_want_values_of(batch->replay, is_exit ? top->function : id >> doubles_ids))
                 break;
             of_values = thread->costs ? cost_of_record(stream->value_costs, values) : of_values;
             stream->columns.payloads.at += value_record_bytes(values);
@@ -194,6 +196,7 @@ void plain_calls_take(struct calls *calls, struct thread_state *thread, struct s
         charge_caller(thread, &(struct event){0});
     thread->stack.ledger.debt += of_values.after;
     struct plain_batch batch;
+    batch.replay = calls;
     batch.arguments[1] = stream->head.has_values ? stream->values.arguments : NULL;
     batch.time = (uint32_t)(stream->head.time - run_start);
     batch.frames[0] = (struct plain_frame){.entered = batch.time};

@@ -24,6 +24,12 @@ struct plain_call {
     uint32_t self_overhead;
 };
 
+ALWAYS_INLINE bool calls_want_values_of(const struct calls *calls, uint32_t function)
+{
+    const bool *wanted = calls->sink->wants_values_of;
+    return wanted && function < calls->trace->symbols.id_limit && wanted[function];
+}
+
 /* Whether the stream's head, which is an entry, may start a batch. */
 ALWAYS_INLINE bool plain_calls_may_start(const struct calls *calls, const struct thread_state *thread,
                                          const struct stream *stream)
@@ -32,7 +38,8 @@ ALWAYS_INLINE bool plain_calls_may_start(const struct calls *calls, const struct
     return calls->takes_plain_calls && !calls->estimates && !stream->head.is_untimed && !thread->flags &&
            !(stream->sync.flags & SYNC_BY_TID) && stack->last_time >= calls->from &&
            stream->head.time >= stack->last_time && !stack->name.word && !stack->doubted_until &&
-           !stack->may_be_shared && stack->open.count < CALLS_MAX_OPEN - PLAIN_MOST_OPEN;
+           !stack->may_be_shared && stack->open.count < CALLS_MAX_OPEN - PLAIN_MOST_OPEN &&
+           !(stream->head.has_values && calls_want_values_of(calls, stream->head.function));
 }
 
 /* Takes the stream's head, and as many more records as it can. */

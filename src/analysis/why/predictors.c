@@ -6,6 +6,8 @@
 #include "analysis/why/predictors.h"
 
 #include "base/name_table.h"
+#include "base/text.h"
+#include "read/record_fields.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -21,7 +23,9 @@
 #define STEADY_SHARE 0.9
 
 struct observation {
-    const struct subject_field *field;
+    double rounded; /* a number's value, by which two differ unless they are large integers */
+    uint64_t bits;  /* an integer's; or for a text, its number among the texts */
+    uint8_t kind;   /* an enum field_kind */
     bool is_slow;
 };
 
@@ -32,8 +36,16 @@ struct field_observations {
     uint64_t falls;
 };
 
+struct observer {
+    struct name_table names;
+    struct name_table texts;
+    struct field_observations fields[MOST_FIELDS]; /* by the number of a name */
+    uint64_t seen;                                 /* a bit for each that the call has had */
+    bool is_slow;
+};
+
 struct candidate_condition {
-    const struct subject_field *value;
+    const struct observation *value;
     const char *relation;
     uint64_t slow;
     uint64_t others;
@@ -47,18 +59,15 @@ struct condition_search {
     struct candidate_condition best;
 };
 
-static int compare_values(const struct subject_field *first, const struct subject_field *second)
-{
-    if (first->text && second->text)
-        return strcmp(first->text, second->text);
-    if (first->text || second->text)
-        return first->text ? 1 : -1;
-    return (first->number > second->number) - (first->number < second->number);
-}
-
 static int compare_observations(const void *a, const void *b)
 {
-    return compare_values(((const struct observation *)a)->field, ((const struct observation *)b)->field);
+    const struct observation *first = a;
+    const struct observation *second = b;
+    if ((first->kind == FIELD_TEXT) != (second->kind == FIELD_TEXT))
+        return first->kind == FIELD_TEXT ? 1 : -1;
+    if (first->rounded != second->rounded)
+        return first->rounded > second->rounded ? 1 : -1;
+    return (first->bits > second->bits) - (first->bits < second->bits);
 }
 
 static double log_choose(double n, double k)
@@ -90,11 +99,11 @@ static void try_condition(struct condition_search *search, struct candidate_cond
 }
 
 /* A bound on a counter says only when the calls were slow, and slow calls come in bursts by chance. */
-static bool takes_bounds(const struct field_observations *field, const struct subject_field *value)
+static bool takes_bounds(const struct field_observations *field, const struct observation *value)
 {
     uint64_t steps = field->rises + field->falls;
     bool is_steady = steps && (double)max_u64(field->rises, field->falls) >= STEADY_SHARE * (double)steps;
-    return !value->text && value->kind != FIELD_POINTER && !is_steady;
+    return value->kind != FIELD_TEXT && value->kind != FIELD_POINTER && !is_steady;
 }
 
 static void search_field(struct condition_search *search, struct field_observations *field)
@@ -104,11 +113,11 @@ static void search_field(struct condition_search *search, struct field_observati
     uint64_t numbers[2] = {0};
     uint64_t below[2] = {0};
     for (size_t i = 0; i < field->all.count; i++)
-        numbers[items[i].is_slow] += !items[i].field->text;
+        numbers[items[i].is_slow] += items[i].kind != FIELD_TEXT;
     for (size_t first = 0, end = 0; first < field->all.count; first = end) {
-        const struct subject_field *value = items[first].field;
+        const struct observation *value = &items[first];
         uint64_t equal[2] = {0};
-        for (; end < field->all.count && compare_values(items[end].field, value) == 0; end++)
+        for (; end < field->all.count && compare_observations(&items[end], value) == 0; end++)
             equal[items[end].is_slow]++;
         /* A bound that no slow call lies on is never the best, but chance could have put one there. */
         search->tried += equal[true] ? 0 : 3;
@@ -126,37 +135,63 @@ static void search_field(struct condition_search *search, struct field_observati
     }
 }
 
-static char *condition_text(const struct candidate_condition *condition)
+static char *condition_text(const struct observer *observer, const char *name,
+                            const struct candidate_condition *condition)
 {
-    const struct subject_field *value = condition->value;
-    if (value->text)
-        return string_format("%s == \"%s\"", value->name, value->text);
+    const struct observation *value = condition->value;
+    if (value->kind == FIELD_TEXT)
+        return string_format("%s == %s", name, observer->texts.names.items[value->bits]);
     if (value->kind == FIELD_POINTER)
-        return string_format("%s == 0x%" PRIx64, value->name, (uint64_t)value->number);
-    return string_format(value->kind == FIELD_REAL ? "%s %s %Lg" : "%s %s %.0Lf", value->name,
-                         condition->relation, value->number);
+        return string_format("%s == 0x%" PRIx64, name, value->bits);
+    if (value->kind == FIELD_REAL)
+        return string_format("%s %s %g", name, condition->relation, value->rounded);
+    return string_format(value->kind == FIELD_SIGNED ? "%s %s %" PRId64 : "%s %s %" PRIu64, name,
+                         condition->relation, value->bits);
 }
 
-static void observe(struct field_observations *fields, struct name_table *names,
-                    const struct call_list *calls, bool is_slow)
+static void take_value(void *context, const struct field_value *value)
 {
+    struct observation *observation = context;
+    observation->kind = value->is_hexadecimal ? FIELD_POINTER : value->kind;
+    observation->bits = value->kind == FIELD_REAL ? 0 : value->bits;
+    observation->rounded = value->kind == FIELD_SIGNED ? (double)(int64_t)value->bits : (double)value->bits;
+    if (value->kind == FIELD_REAL)
+        observation->rounded = value->real;
+    if (value->kind == FIELD_TEXT || value->is_boolean)
+        *observation = (struct observation){.kind = FIELD_TEXT};
+}
+
+static void observe_field(void *context, const struct call_field *field)
+{
+    struct observer *observer = context;
+    uint32_t number = name_table_number(&observer->names, span_of(field->name));
+    struct observation observation = {.rounded = NAN};
+    if (number < MOST_FIELDS && !(observer->seen >> number & 1))
+        record_visit_field(field->type, field->field, field->record, take_value, &observation);
+    if (isnan(observation.rounded))
+        return;
+    observer->seen |= UINT64_C(1) << number;
+    observation.is_slow = observer->is_slow;
+    if (observation.kind == FIELD_TEXT) {
+        AUTO_FREE char *text = call_field_text(field);
+        observation.bits = name_table_number(&observer->texts, span_of(text));
+    }
+    struct field_observations *earlier = &observer->fields[number];
+    if (!observer->is_slow && earlier->all.count) {
+        int order = compare_observations(&observation, &earlier->all.items[earlier->all.count - 1]);
+        earlier->rises += order > 0;
+        earlier->falls += order < 0;
+    }
+    ARRAY_PUSH(earlier->all, observation);
+}
+
+static void observe(struct observer *observer, struct symbols *symbols, const struct call_list *calls,
+                    bool are_slow)
+{
+    observer->is_slow = are_slow;
     for (size_t i = 0; i < calls->all.count; i++) {
-        const struct subject_call *call = calls->all.items[i];
-        uint64_t seen = 0;
-        for (const struct subject_field *value = call->fields.items;
-             value < call->fields.items + call->fields.count; value++) {
-            uint32_t number = name_table_number(names, span_of(value->name));
-            if (number >= MOST_FIELDS || (seen >> number & 1) || isnan(value->number))
-                continue;
-            seen |= UINT64_C(1) << number;
-            struct field_observations *field = &fields[number];
-            int order = !is_slow && field->all.count
-                            ? compare_values(value, field->all.items[field->all.count - 1].field)
-                            : 0;
-            field->rises += order > 0;
-            field->falls += order < 0;
-            ARRAY_PUSH(field->all, (struct observation){value, is_slow});
-        }
+        observer->seen = 0;
+        kept_fields_visit(calls->all.items[i]->fields, symbols, observe_field, observer);
     }
 }
 
@@ -178,28 +213,30 @@ static void keep_first(struct predictors *predictors, size_t count)
     }
 }
 
-void predictors_init(struct predictors *predictors, const struct call_list *slow,
+void predictors_init(struct predictors *predictors, struct symbols *symbols, const struct call_list *slow,
                      const struct call_list *others)
 {
     *predictors = (struct predictors){.slow = slow->all.count, .others = others->all.count};
     if (!predictors->slow || !predictors->others)
         return;
-    struct field_observations fields[MOST_FIELDS] = {0};
-    struct name_table names = {0};
-    observe(fields, &names, others, false);
-    observe(fields, &names, slow, true);
+    struct observer observer = {0};
+    observe(&observer, symbols, others, false);
+    observe(&observer, symbols, slow, true);
     struct condition_search search = {predictors->slow, .others = predictors->others};
-    for (struct field_observations *field = fields; field < fields + MOST_FIELDS; field++) {
+    for (size_t i = 0; i < MOST_FIELDS; i++) {
         search.best = (struct candidate_condition){0};
-        if (field->all.count)
-            search_field(&search, field);
-        if (search.best.value)
+        if (observer.fields[i].all.count)
+            search_field(&search, &observer.fields[i]);
+        if (search.best.value) {
+            char *name = text_escape(observer.names.names.items[i]);
             ARRAY_PUSH(predictors->all,
-                       (struct predictor){string_copy(search.best.value->name), condition_text(&search.best),
+                       (struct predictor){name, condition_text(&observer, name, &search.best),
                                           search.best.slow, search.best.others, search.best.log_chance});
-        free(field->all.items);
+        }
+        free(observer.fields[i].all.items);
     }
-    name_table_deinit(&names);
+    name_table_deinit(&observer.names);
+    name_table_deinit(&observer.texts);
     if (predictors->all.count)
         qsort(predictors->all.items, predictors->all.count, sizeof *predictors->all.items,
               compare_predictors);

@@ -22,6 +22,6 @@ struct predictors {
 };
 
 /* `others` is in order of time. */
-void predictors_init(struct predictors *predictors, const struct call_list *slow,
+void predictors_init(struct predictors *predictors, struct symbols *symbols, const struct call_list *slow,
                      const struct call_list *others);
 void predictors_deinit(struct predictors *predictors);

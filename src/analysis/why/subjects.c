@@ -4,8 +4,6 @@
  */
 #include "analysis/why/subjects.h"
 
-#include "base/text.h"
-#include "read/call_fields.h"
 #include "read/index/intervals.h"
 #include "read/markers.h"
 #include "read/plain_calls.h"
@@ -14,8 +12,6 @@
 
 #define MOST_SAMPLED 100000
 #define MOST_WORST ((size_t)10000)
-#define MOST_FIELDS 24
-#define MOST_TEXT_BYTES 200
 #define NOTABLE_OVERHEAD_DIVISOR 20
 
 struct subject_pass {
@@ -33,19 +29,10 @@ struct subject_pass {
     ARRAY(uint64_t) last_span_ends; /* by task index */
 };
 
-static void call_deinit(struct subject_call *call)
-{
-    for (size_t i = 0; i < call->fields.count; i++) {
-        free(call->fields.items[i].name);
-        free(call->fields.items[i].text);
-    }
-    free(call->fields.items);
-}
-
 static void keep_first(struct subject_calls *calls, size_t count)
 {
     while (calls->all.count > count)
-        call_deinit(&calls->all.items[--calls->all.count]);
+        kept_fields_destroy(calls->all.items[--calls->all.count].fields);
 }
 
 static int compare_times(const void *a, const void *b)
@@ -86,36 +73,11 @@ static void thin_sample(struct subjects *subjects)
             if (is_sampled(subjects, call->hash))
                 subjects->sample.all.items[kept++] = *call;
             else
-                call_deinit(call);
+                kept_fields_destroy(call->fields);
         }
         if ((subjects->sample.all.count = kept) <= MOST_SAMPLED)
             return;
     }
-}
-
-static void add_field(void *context, const struct field_value *value)
-{
-    struct subject_call *call = context;
-    if (call->fields.count == MOST_FIELDS || (call->is_span && strcmp(value->name, "duration_ns") == 0))
-        return;
-    struct subject_field field = {text_escape(value->name), .kind = value->kind, .number = value->bits};
-    if (value->kind == FIELD_SIGNED)
-        field.number = (int64_t)value->bits;
-    else if (value->kind == FIELD_REAL)
-        field.number = value->real;
-    if (value->kind == FIELD_TEXT) {
-        struct field_value start = *value;
-        start.text.length = min_u64(start.text.length, MOST_TEXT_BYTES);
-        AUTO_FREE char *text = field_value_text(&start);
-        field.text = string_format("%s%s", text, value->text.length > MOST_TEXT_BYTES ? "..." : "");
-    }
-    /* Most calls have a field or two, for which an array's usual room would be a waste. */
-    struct subject_field *items = allocate_zeroed(call->fields.count + 1, sizeof *items);
-    for (size_t i = 0; i < call->fields.count; i++)
-        items[i] = call->fields.items[i];
-    free(call->fields.items);
-    items[call->fields.count++] = field;
-    call->fields.items = items;
 }
 
 /* `event` has the call's values, and may be NULL. */
@@ -124,8 +86,7 @@ static void keep(struct subject_pass *pass, struct subject_calls *calls, struct 
 {
     call.task = *task;
     call.first_tid = event ? first_thread_of(pass->trace, event) : task->tid;
-    if (event)
-        call_fields_visit(&pass->fields, event, add_field, &call);
+    call.fields = event ? call_fields_keep(&pass->fields, event) : NULL;
     ARRAY_PUSH(calls->all, call);
 }
 
@@ -285,13 +246,14 @@ static bool replay_on_all_cpus(struct subject_pass *whole, unsigned *reasons, pr
 void subjects_init(struct subjects *subjects, struct trace *trace, struct narrowing *narrowing,
                    const bool *chosen, bool keeps_overhead, progress_callback *progress)
 {
-    struct subject_pass pass = {.sink = {.take = take, .take_plain = take_plain, .adds_up_time = true},
-                                .trace = trace,
-                                .chosen = chosen,
-                                .from = narrowing_range(narrowing).from,
-                                .keeps_overhead = keeps_overhead,
-                                .has_probes = symbols_have_probes(&trace->symbols),
-                                .fields.symbols = &trace->symbols};
+    struct subject_pass pass = {
+        .sink = {.take = take, .take_plain = take_plain, .wants_values_of = chosen, .adds_up_time = true},
+        .trace = trace,
+        .chosen = chosen,
+        .from = narrowing_range(narrowing).from,
+        .keeps_overhead = keeps_overhead,
+        .has_probes = symbols_have_probes(&trace->symbols),
+        .fields.symbols = &trace->symbols};
     unsigned reasons;
     if (!narrowing_keeps_all(narrowing) || !index_serves(trace) || trace->shown_from.count ||
         !replay_on_all_cpus(&pass, &reasons, progress))

@@ -5,15 +5,8 @@
 #pragma once
 
 #include "analysis/histogram.h"
-#include "read/field_value.h"
+#include "read/call_fields.h"
 #include "read/narrow.h"
-
-struct subject_field {
-    char *name;
-    char *text; /* safe to print; NULL for a number */
-    enum field_kind kind;
-    long double number;
-};
 
 /* Times are in ticks. */
 struct subject_call {
@@ -26,7 +19,7 @@ struct subject_call {
     uint32_t first_tid; /* of the thread that began it */
     bool is_span;
     struct task task;
-    ARRAY(struct subject_field) fields;
+    struct kept_fields *fields; /* may be NULL */
 };
 
 struct subject_calls {

@@ -222,7 +222,7 @@ static void compare_with_typical(struct why *why)
             why->verdict = WHY_NO_TYPICAL;
         else
             explain_tail(why, &usual, (double)ns_of(why->trace, (uint64_t)tail.total));
-        predictors_init(&why->predictors, &slow, &others);
+        predictors_init(&why->predictors, &why->trace->symbols, &slow, &others);
     }
     free(slow.all.items);
     free(usual.all.items);

@@ -109,9 +109,9 @@ struct hist_action {
 };
 
 enum hist_column {
-    COLUMN_HITCOUNT,
-    COLUMN_VALUE,
-    COLUMN_KEY,
+    HIST_COLUMN_HITCOUNT,
+    HIST_COLUMN_VALUE,
+    HIST_COLUMN_KEY,
 };
 
 struct hist_sort {

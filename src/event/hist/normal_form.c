@@ -77,10 +77,11 @@ static void put_sorts(struct hist_text *text)
     for (size_t i = 0; i < definition->sort_count; i++) {
         struct hist_sort sort = definition->sorts[i];
         put(text, i ? "," : ":sort=");
-        if (sort.column == COLUMN_HITCOUNT)
+        if (sort.column == HIST_COLUMN_HITCOUNT)
             put(text, HIST_HITCOUNT);
         else
-            put_term(text, (sort.column == COLUMN_KEY ? definition->keys : definition->values)[sort.index]);
+            put_term(text,
+                     (sort.column == HIST_COLUMN_KEY ? definition->keys : definition->values)[sort.index]);
         put(text, sort.is_descending ? ".descending" : "");
     }
 }

@@ -45,7 +45,7 @@ const struct hist_action *hist_action_doing(const struct hist_definition *defini
 static int parse_columns(const struct hist_parser *parser, struct span list, enum hist_column column)
 {
     struct hist_definition *definition = parser->definition;
-    bool is_key = column == COLUMN_KEY;
+    bool is_key = column == HIST_COLUMN_KEY;
     uint8_t *count = is_key ? &definition->key_count : &definition->value_count;
     while (list.start) {
         struct span item = hist_take_item(&list, ',');
@@ -223,9 +223,9 @@ static int parse_part(const struct hist_parser *parser, struct span part, struct
     if (!(value = hist_trim(value)).length)
         return hist_refuse(parser->failure, part.start, "Empty assignment", "");
     if (span_is(word, "key") || span_is(word, "keys"))
-        return parse_columns(parser, value, COLUMN_KEY);
+        return parse_columns(parser, value, HIST_COLUMN_KEY);
     if (span_is(word, "val") || span_is(word, "vals") || span_is(word, "values"))
-        return parse_columns(parser, value, COLUMN_VALUE);
+        return parse_columns(parser, value, HIST_COLUMN_VALUE);
     if (span_is(word, "size"))
         return parse_size(parser, value);
     if (span_is(word, "sort"))
@@ -335,11 +335,11 @@ static bool terms_match(const struct hist_definition *definition, const struct h
 static bool find_column(const struct hist_definition *definition, const struct hist_term *wanted,
                         struct hist_sort *sort)
 {
-    sort->column = COLUMN_HITCOUNT;
+    sort->column = HIST_COLUMN_HITCOUNT;
     if (span_is(wanted->name, HIST_HITCOUNT) && !wanted->modifier)
         return true;
-    for (sort->column = COLUMN_VALUE; sort->column <= COLUMN_KEY; sort->column++) {
-        bool is_key = sort->column == COLUMN_KEY;
+    for (sort->column = HIST_COLUMN_VALUE; sort->column <= HIST_COLUMN_KEY; sort->column++) {
+        bool is_key = sort->column == HIST_COLUMN_KEY;
         for (sort->index = 0; sort->index < (is_key ? definition->key_count : definition->value_count);
              sort->index++)
             if (terms_match(definition,

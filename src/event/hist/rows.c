@@ -111,8 +111,8 @@ static int compare_rows(const void *a, const void *b, void *context)
     for (size_t i = 0; i < definition->sort_count && !order; i++) {
         struct hist_sort sort = definition->sorts[i];
         size_t column = sort.index;
-        if (sort.column != COLUMN_KEY)
-            column += definition->key_count + (sort.column == COLUMN_VALUE);
+        if (sort.column != HIST_COLUMN_KEY)
+            column += definition->key_count + (sort.column == HIST_COLUMN_VALUE);
         order = compare_values(first[column].value, second[column].value) * (sort.is_descending ? -1 : 1);
     }
     for (size_t i = 0; i < definition->key_count && !order; i++)
