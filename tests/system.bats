@@ -384,7 +384,8 @@ has_event() {
     system story.c
     run -0 ftrail record -e all ./story
     equal "$(texts)" ""
-    equal "$(ftrail list | grep -v osnoise | xargs)" "kmem:kfree kmem:kmalloc lock:contention_begin lock:contention_end \
+    equal "$(ftrail list | grep -v osnoise | xargs)" "exceptions:page_fault_user kmem:kfree kmem:kmalloc \
+lock:contention_begin lock:contention_end \
 sched:sched_process_exec sched:sched_process_exit sched:sched_process_fork sched:sched_switch signal:signal_deliver \
 wait:wait_end wait:wake"
     run -2 ftrail record -e kmalloc -f 'bytes > 1' ./story

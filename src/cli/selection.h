@@ -58,7 +58,8 @@ enum {
     "  --probe DEFINITION    define an event and record it, as -e does: 'f parse len req->id path:string'\n" \
     "  --span DEFINITION     time from one event or function to another: 'wait=push(job)..run(job)'\n"       \
     "  -e EVENT              record these events: SYSTEM:NAME, a system, a name, a glob, or all\n"           \
-    "                        ftrail's own are sched, signal, kmem, lock and wait; the kernel's, "            \
+    "                        ftrail's own are sched, signal, kmem, lock, wait and page_fault_user;\n"        \
+    "                        the kernel's, "                                                                 \
     "kernel/SYSTEM:NAME\n"                                                                                   \
     "  -a                    take the kernel's events from the whole machine\n"                              \
     "  --kernel-graph        nest the kernel's function graph in the program's\n"                            \

@@ -25,7 +25,8 @@ struct event_collector {
 
 static bool needs_perf(const struct settings *settings)
 {
-    return settings_want_builtins(settings, BUILTIN_SWITCH, BUILTIN_EXIT) || settings_omit_sleep(settings);
+    return settings_want_builtins(settings, BUILTIN_SWITCH, BUILTIN_PAGE_FAULT) ||
+           settings_omit_sleep(settings);
 }
 
 bool settings_need_event_collector(const struct settings *settings)
@@ -59,7 +60,9 @@ static void apply(struct event_collector *collector)
     collector->state->problem[0] = '\0';
     STORE(collector->state->has_failed, false);
     STORE(collector->state->uses_kernel, collector->kernel || settings_need_kernel(settings));
-    close_inputs(collector, !needs_perf(settings), !settings_need_kernel(settings));
+    close_inputs(collector,
+                 !needs_perf(settings) || (collector->perf && perf_input_is_outdated(collector->perf)),
+                 !settings_need_kernel(settings));
 
     if (needs_perf(settings) && !collector->perf &&
         !(collector->perf = perf_input_create(&collector->pipeline, &error)))

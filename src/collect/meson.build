@@ -10,6 +10,7 @@ tool_sources += files(
   'hwlat/measurement.c',
   'marker.c',
   'perf/code_maps.c',
+  'perf/faults.c',
   'perf/sample_rings.c',
   'perf/sampler.c',
   'perf/sched.c',

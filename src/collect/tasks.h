@@ -27,6 +27,13 @@ struct known_task {
     bool has_exited;
     bool is_in_exec;
     uint32_t last_switch; /* its CPU << 2 | 1 for in, or 2 for out */
+    /* Its latest page fault, and the perf event that reported it. */
+    uint64_t fault_address;
+    uint64_t fault_event;
+    uint32_t fault_cpu;
+    /* For the first thread of a process: where the runtime's code is. */
+    uint64_t runtime_start;
+    uint64_t runtime_bytes;
 
     bool is_in_kernel; /* the tracefs instance follows it */
     uint64_t woken_at;

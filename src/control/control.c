@@ -288,10 +288,11 @@ static int check_other_users(const struct control *control, struct error *error)
     for (unsigned index = 0; index < INSTANCE_LIMIT && settings_must_be_primary(control->settings); index++)
         if (index != control->instance->index && trail_read_settings(&control->live->trail, index, other) &&
             settings_must_be_primary(other))
-            return FAIL(error, EBUSY,
-                        "one instance at a time can use lockhold, slower, worst, the function profile, "
-                        "arguments, python or a budget, and %s%s does; switch that off first",
-                        index == TOP_INSTANCE ? "the top one" : "instances/", other->name);
+            return FAIL(
+                error, EBUSY,
+                "one instance at a time can use lockhold, slower, worst, usage, the function profile, "
+                "arguments, python or a budget, and %s%s does; switch that off first",
+                index == TOP_INSTANCE ? "the top one" : "instances/", other->name);
     return 0;
 }
 
@@ -310,9 +311,10 @@ int control_check(const struct settings *settings, struct error *error)
                        (settings->thresh_ns && !tracer_has(settings->tracer, TRAIT_OWNS_THRESH)) ||
                        (settings->function_triggers & TIMING_TRIGGERS);
     if (times_calls && settings->clock == TRACE_CLOCK_COUNTER)
-        return FAIL(error, EINVAL,
-                    "the clock 'counter' cannot time calls for --thresh, slower, worst or a latency tracer; "
-                    "choose another clock");
+        return FAIL(
+            error, EINVAL,
+            "the clock 'counter' cannot time calls for --thresh, slower, worst, usage or a latency tracer; "
+            "choose another clock");
     if (settings_have_spans(settings) && settings->clock == TRACE_CLOCK_COUNTER)
         return FAIL(error, EINVAL, "the clock 'counter' cannot time spans; choose another clock");
     return collectors_check(settings, tracer_collector_of(settings), error);

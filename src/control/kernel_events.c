@@ -41,10 +41,20 @@ static bool is_well_known(struct span system)
     return false;
 }
 
+/* ftrail's page faults stand in for the kernel's, which a flag still means wherever they can be had. */
+static bool means_kernels_faults(const struct control *control, struct span system)
+{
+    return control->from_flags && span_is(system, FAULT_SYSTEM) && kernel_reach(&(struct error){0}) == 0 &&
+           kernel_has_events(span_of(KERNEL_PREFIX FAULT_SYSTEM ":*")) &&
+           !is_taken_by_program(control, system, false);
+}
+
 static bool means_kernel(struct control *control, struct span pattern)
 {
     struct span system = {pattern.start, span_find(pattern, ':')};
     bool is_alone = system.length == pattern.length;
+    if (means_kernels_faults(control, system))
+        return true;
     if (!is_event_pattern(system, false) || is_taken(control_catalog(control), system, is_alone))
         return false;
     AUTO_FREE char *whole_system = string_format(KERNEL_PREFIX "%.*s:*", (int)system.length, system.start);
@@ -87,8 +97,9 @@ static void warn_if_only_the_kernels(struct control *control, struct span patter
 
 char *kernel_resolve_pattern(struct control *control, struct span pattern)
 {
-    warn_if_only_the_kernels(control, pattern);
     bool adds_prefix = !is_for_kernel(pattern) && means_kernel(control, pattern);
+    if (!adds_prefix)
+        warn_if_only_the_kernels(control, pattern);
     char *resolved =
         string_format("%s%.*s%s", adds_prefix ? KERNEL_PREFIX : "", (int)pattern.length, pattern.start,
                       adds_prefix && span_find(pattern, ':') == pattern.length ? ":*" : "");

@@ -15,7 +15,7 @@ const char *trigger_action_name(uint32_t action)
 {
     static const char *const names[TRIGGER_ACTION_COUNT] = {
         "traceon",     "traceoff",     "snapshot", "stacktrace", "enable_event", "disable_event",
-        "enable_hist", "disable_hist", "hist",     "slower",     "worst",
+        "enable_hist", "disable_hist", "hist",     "slower",     "worst",        "usage",
     };
     return names[action];
 }
@@ -23,8 +23,10 @@ const char *trigger_action_name(uint32_t action)
 static int parse_action(const char *word, enum trigger_subject subject, uint32_t *action, struct error *error)
 {
     char names[256] = "";
-    for (*action = 0; *action < (subject == TRIGGER_ON_EVENT ? TRIGGER_SLOWER : TRIGGER_ACTION_COUNT);
-         ++*action) {
+    static const uint32_t limits[] = {[TRIGGER_ON_EVENT] = TRIGGER_SLOWER,
+                                      [TRIGGER_ON_SPAN] = TRIGGER_USAGE,
+                                      [TRIGGER_ON_FUNCTION] = TRIGGER_ACTION_COUNT};
+    for (*action = 0; *action < limits[subject]; ++*action) {
         if (subject == TRIGGER_ON_FUNCTION && (*action == TRIGGER_HIST || action_switches_hists(*action)))
             continue;
         if (strcmp(word, trigger_action_name(*action)) == 0)
@@ -55,6 +57,8 @@ static int parse_count(const char *word, struct parsed_trigger *parsed, struct e
     uint64_t count;
     if (!word || strcmp(word, "unlimited") == 0)
         return 0;
+    if (parsed->trigger.action == TRIGGER_USAGE)
+        return FAIL(error, EINVAL, "usage takes no count; leave out ':%.100s'", word);
     if (!parse_u64(word + (strncmp(word, "count=", strlen("count=")) == 0 ? strlen("count=") : 0), &count) ||
         count >= TRIGGER_UNLIMITED)
         return FAIL(error, EINVAL, "the count of %s must be a whole number below %u, not '%.100s'",

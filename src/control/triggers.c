@@ -108,7 +108,7 @@ int remove_trigger(struct control *control, unsigned slot, struct error *error)
  */
 static int find_free_slot(const struct settings *settings, uint32_t action, struct error *error)
 {
-    bool times = action == TRIGGER_SLOWER || action == TRIGGER_WORST;
+    bool times = action >= TRIGGER_SLOWER;
     int found = -1;
     FOR_EACH_SLOT (slot, (times ? TIMING_TRIGGERS : ~TIMING_TRIGGERS) & ~settings_triggers(settings))
         found = found < 0 || settings->triggers[slot].id < settings->triggers[found].id ? (int)slot : found;

@@ -71,6 +71,10 @@ static const struct {
         "__print_symbolic(REC->step, { 0, \"mutex_lock\" }, { 1, \"mutex_unlock\" }, { 2, \"rwlock_rdlock\" }, "
         "{ 3, \"rwlock_wrlock\" }, { 4, \"rwlock_unlock\" }, { 5, \"cond_wait\" }), REC->lock_addr, "
         "(void *)REC->call_site"},
+    [BUILTIN_USAGE] = {"ftrace", "usage",
+        {U64("cpu_ns"), U64("sleeps"), U64("preemptions"), U64("faults"), U64("is_exit")},
+        "usage at %s: cpu_ns=%llu sleeps=%llu preemptions=%llu faults=%llu",
+        "REC->is_exit ? \"exit\" : \"entry\", REC->cpu_ns, REC->sleeps, REC->preemptions, REC->faults"},
     [BUILTIN_SWITCH] = {"sched", "sched_switch",
         {COMM("prev_comm"), PID("prev_pid"), INT("prev_prio"), NUMBER("long", "prev_state", 8, SIGNED),
          COMM("next_comm"), PID("next_pid"), INT("next_prio")},
@@ -88,6 +92,9 @@ static const struct {
     [BUILTIN_EXIT] = {"sched", "sched_process_exit",
         {COMM("comm"), PID("pid"), INT("prio")},
         "comm=%s pid=%d prio=%d", "REC->comm, REC->pid, REC->prio"},
+    [BUILTIN_PAGE_FAULT] = {FAULT_SYSTEM, "page_fault_user",
+        {ADDRESS("address"), ADDRESS("ip")},
+        "address=0x%lx ip=%pS", "REC->address, (void *)REC->ip"},
     [BUILTIN_WAKEUP] = {"ftrace", "wakeup",
         {PID("prev_pid"), INT("prev_prio"), U32("prev_state"), U32("is_switch"), U32("next_cpu"),
          COMM("next_comm"), PID("next_pid"), INT("next_prio")},
@@ -107,8 +114,8 @@ struct event_format builtin_name(enum builtin_event event)
 {
     static const struct catalog_event ordinary = {.flags = EVENT_IS_BUILTIN};
     static const struct catalog_event tracers = {.flags = EVENT_IS_BUILTIN | EVENT_IS_TRACERS};
-    return (struct event_format){.head =
-                                     event == BUILTIN_HOLD || event == BUILTIN_WAKEUP ? &tracers : &ordinary,
+    bool is_tracers = event == BUILTIN_HOLD || event == BUILTIN_USAGE || event == BUILTIN_WAKEUP;
+    return (struct event_format){.head = is_tracers ? &tracers : &ordinary,
                                  .system = builtins[event].system,
                                  .name = builtins[event].name};
 }

@@ -10,6 +10,7 @@
 #include "ring/record.h"
 #include "shm/settings.h"
 
+#define FAULT_SYSTEM "exceptions"
 #define NOISE_SYSTEM "osnoise"
 
 enum builtin_event {
@@ -21,12 +22,14 @@ enum builtin_event {
     BUILTIN_SIGNAL_DELIVER,
     BUILTIN_WAIT_END,
     BUILTIN_WAKE,
-    BUILTIN_HOLD, /* for the tracer lockhold */
+    BUILTIN_HOLD,  /* for the tracer lockhold */
+    BUILTIN_USAGE, /* for the function command usage */
     /* The event collector makes these from perf's records. */
     BUILTIN_SWITCH,
     BUILTIN_FORK,
     BUILTIN_EXEC,
     BUILTIN_EXIT,
+    BUILTIN_PAGE_FAULT,
     /* The wakeup tracers record the first of these, and hwlat the other two. */
     BUILTIN_WAKEUP,
     BUILTIN_IRQ_NOISE,
@@ -34,7 +37,7 @@ enum builtin_event {
     BUILTIN_COUNT,
 };
 
-#define RUNTIME_BUILTINS (BUILTIN_HOLD + 1)
+#define RUNTIME_BUILTINS (BUILTIN_USAGE + 1)
 
 /* The record of kmalloc and kfree. That of kfree ends before `bytes`. */
 struct memory_record {
@@ -83,6 +86,16 @@ struct hold_record {
     uint32_t step;
 };
 
+/* All are totals since the thread's start. */
+struct usage_record {
+    uint8_t common[FTRAIL_COMMON_BYTES];
+    uint64_t cpu_ns;
+    uint64_t sleeps;
+    uint64_t preemptions;
+    uint64_t faults;
+    uint64_t is_exit;
+};
+
 /* Stands for a thread id, a priority or a state that perf does not report. */
 #define SCHED_UNKNOWN (-1)
 #define STATE_SLEEPING 1
@@ -120,6 +133,12 @@ struct exec_record {
 struct exit_record {
     uint8_t common[FTRAIL_COMMON_BYTES];
     struct sched_task task;
+};
+
+struct page_fault_record {
+    uint8_t common[FTRAIL_COMMON_BYTES];
+    uint64_t address;
+    uint64_t instruction;
 };
 
 struct wakeup_record {

@@ -7,8 +7,6 @@
 
 #include "read/trace.h"
 
-#include <string.h>
-
 #define WAKE_LIMIT (1U << 16)
 #define CHAIN_BITS 12
 /* The last writer may also go away unseen, by an exec or a signal. So an old close has ended no wait. */
@@ -29,6 +27,8 @@ struct waits {
     struct trace *trace;
     uint16_t wait_id;
     uint16_t wake_id;
+    uint16_t fault_id;
+    uint16_t usage_id;
     struct kept_wake *wakes; /* NULL until the first */
     uint64_t count;          /* they are numbered from 1 */
     uint64_t forgotten;      /* those up to this number came before a loss */
@@ -42,6 +42,8 @@ struct waits *waits_create(struct trace *trace)
     waits->trace = trace;
     waits->wait_id = symbols_builtin_id(&trace->symbols, BUILTIN_WAIT_END);
     waits->wake_id = symbols_builtin_id(&trace->symbols, BUILTIN_WAKE);
+    waits->fault_id = symbols_builtin_id(&trace->symbols, BUILTIN_PAGE_FAULT);
+    waits->usage_id = symbols_builtin_id(&trace->symbols, BUILTIN_USAGE);
     return waits;
 }
 
@@ -78,7 +80,7 @@ static uint64_t key_of(const struct waits *waits, const struct task *task, uint6
 static void keep_wake(struct waits *waits, const struct event *event)
 {
     struct wake_record record = {0};
-    memcpy(&record, event->record.bytes, min_u64(sizeof record, event->record.size));
+    record_copy(event->record, &record, sizeof record);
     if (!waits->wakes)
         waits->wakes = allocate_zeroed(WAKE_LIMIT, sizeof *waits->wakes);
     uint64_t key = key_of(waits, event->task, record.object, record.action, record.flags);
@@ -223,7 +225,7 @@ static void find_longest_hold(const struct candidates *releases, struct wait *wa
 static void take_wait(struct waits *waits, const struct event *event, struct wait *wait)
 {
     struct wait_record record = {0};
-    memcpy(&record, event->record.bytes, min_u64(sizeof record, event->record.size));
+    record_copy(event->record, &record, sizeof record);
     *wait = (struct wait){
         .kind = min_u64(record.kind, WAIT_OTHER),
         .call = wait_call_name(record.call),
@@ -256,13 +258,19 @@ enum wait_news waits_take(struct waits *waits, const struct event *event, union 
 {
     if (event->kind == EVENT_LOST)
         waits_start_at(waits, max_u64(waits->known_since, event->time));
-    if (event->kind != EVENT_RECORD)
+    if (event->kind != EVENT_RECORD || !event->function)
         return NEWS_NONE;
     if (event->function == waits->wake_id) {
         keep_wake(waits, event);
     } else if (event->function == waits->wait_id) {
         take_wait(waits, event, &details->wait);
         return NEWS_WAIT;
+    } else if (event->function == waits->usage_id) {
+        struct usage_record record = {0};
+        record_copy(event->record, &record, sizeof record);
+        details->usage = (struct thread_usage){record.cpu_ns, record.sleeps, record.preemptions,
+                                               record.faults, record.is_exit};
+        return NEWS_USAGE;
     }
-    return NEWS_NONE;
+    return event->function == waits->fault_id ? NEWS_FAULT : NEWS_NONE;
 }

@@ -30,6 +30,7 @@ struct thread_usage {
     uint64_t sleeps;
     uint64_t preemptions;
     uint64_t faults;
+    bool is_exit; /* of the call that it was recorded in; else its entry */
 };
 
 enum wait_news {

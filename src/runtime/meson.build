@@ -119,5 +119,6 @@ runtime_sources += files(
   'waits/descriptors.c',
   'waits/polls.c',
   'waits/thread_calls.c',
+  'waits/usage.c',
   'waits/waiting.c',
 )

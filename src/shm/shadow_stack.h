@@ -27,7 +27,7 @@ enum frame_flag {
     FRAME_SILENT = 16,     /* it is there only to be timed */
     FRAME_TIMED = 32,      /* triggers wait for its end; the flags' high byte has a bit for each */
     FRAME_HANDLER = 64,    /* the kernel called it, for a signal */
-    FRAME_PROBED = 128,    /* a probe waits for its return */
+    FRAME_PROBED = 128,    /* a probe, or the command usage, waits for its return */
 };
 
 #define FRAME_TRIGGERS_SHIFT 8

@@ -8,8 +8,8 @@
 
 #define TRIGGER_LIMIT 64
 /*
- * The first slots are for the triggers that time a call, because a shadow stack's frame has a bit for
- * each.
+ * The first slots are for the triggers that wait for the end of a call, because a shadow stack's frame has a
+ * bit for each.
  */
 #define TIMING_TRIGGER_LIMIT 8
 #define TIMING_TRIGGERS ((UINT64_C(1) << TIMING_TRIGGER_LIMIT) - 1)
@@ -27,6 +27,7 @@ enum trigger_action {
     TRIGGER_HIST,
     TRIGGER_SLOWER,
     TRIGGER_WORST,
+    TRIGGER_USAGE,
     TRIGGER_ACTION_COUNT,
 };
 

@@ -60,12 +60,13 @@ static void visit_field(struct field_visitor *visitor, struct symbols *symbols, 
     if (field_is_stack(format, field)) {
         visit_text(visitor, name, located_stack_text(symbols, field, event, visitor->text));
     } else if ((format->head->flags & EVENT_IS_BUILTIN) &&
-               (strcmp(name, "call_site") == 0 || strcmp(name, "sa_handler") == 0)) {
+               (strcmp(name, "call_site") == 0 || strcmp(name, "sa_handler") == 0 ||
+                strcmp(name, "ip") == 0)) {
         struct location location =
             locate_builtin_code(symbols, event, value_of_field(event->record, field).bits);
         visit_text(visitor, name,
                    span_between(visitor->text, put_location(visitor->text, symbols, &location,
-                                                            *name == 'c' ? OPTION_SYM_OFFSET : 0)));
+                                                            *name != 's' ? OPTION_SYM_OFFSET : 0)));
     } else {
         record_visit_field(format, field, event->record, visitor->visit, visitor->context);
     }

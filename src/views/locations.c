@@ -66,7 +66,10 @@ char *put_location(char *at, struct symbols *symbols, const struct location *loc
 struct location locate_builtin_code(const struct symbols *symbols, const struct event *event,
                                     uint64_t address)
 {
-    if (!event_is(&symbols_event(symbols, event->function)->format, BUILTIN_SIGNAL_DELIVER))
+    const struct event_format *format = &symbols_event(symbols, event->function)->format;
+    if (event_is(format, BUILTIN_PAGE_FAULT))
+        return symbols_locate_code(symbols, event->task->image, address);
+    if (!event_is(format, BUILTIN_SIGNAL_DELIVER))
         return symbols_locate_caller(symbols, event->task->image, address);
     struct location location = symbols_locate_code(symbols, event->task->image, address);
     location.is_start = true;

@@ -9,6 +9,7 @@ tool_sources += files(
   'export/perfetto/perfetto.c',
   'export/perfetto/span_lanes.c',
   'export/perfetto/tracks.c',
+  'export/perfetto/wait_slices.c',
   'export/trace_cmd.c',
   'export/trail.c',
   'hists.c',

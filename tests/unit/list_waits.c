@@ -18,7 +18,8 @@ struct listing {
     struct sink sink;
     struct trace trace;
     struct waits *waits;
-    ARRAY(struct task) tasks; /* by id */
+    ARRAY(struct task) tasks;
+    struct id_map places; /* from an id to its index in `tasks` */
     const char *function;
     uint64_t from;
 };
@@ -31,13 +32,22 @@ static void find_start(struct sink *sink, const struct event *event)
         listing->from = event->time;
 }
 
+static struct task *task_with(struct listing *listing, uint32_t id)
+{
+    if (!id_map_find(&listing->places, id)) {
+        id_map_add(&listing->places, id, (uint32_t)listing->tasks.count);
+        ARRAY_PUSH(listing->tasks, (struct task){0});
+    }
+    return &listing->tasks.items[id_map_find(&listing->places, id)->value];
+}
+
 static void print_wait(struct listing *listing, const struct task *task, const struct wait *wait)
 {
     bool is_in_order = wait->begin <= wait->end && wait->woken_at <= wait->end &&
                        wait->held_until <= wait->end && (!wait->woken_at || wait->woken_at >= wait->begin);
     printf("%s %s", task->name, wait->call);
-    printf(" %s", wait->woken_at ? ARRAY_AT(listing->tasks, wait->waker)->name : "-");
-    printf(" %s", wait->held_until ? ARRAY_AT(listing->tasks, wait->holder)->name : "-");
+    printf(" %s", wait->woken_at ? task_with(listing, wait->waker)->name : "-");
+    printf(" %s", wait->held_until ? task_with(listing, wait->holder)->name : "-");
     puts(is_in_order ? "" : " out of order");
 }
 
@@ -45,7 +55,7 @@ static void take(struct sink *sink, const struct event *event)
 {
     struct listing *listing = (struct listing *)sink;
     if (event->kind == EVENT_RECORD)
-        *ARRAY_AT(listing->tasks, event->task->id) = *event->task;
+        *task_with(listing, event->task->id) = *event->task;
     union wait_details details;
     enum wait_news news = waits_take(listing->waits, event, &details);
     if (news == NEWS_WAIT)
@@ -72,6 +82,7 @@ int main(int argc, char **argv)
     waits_start_at(listing.waits, listing.from);
     replay(&listing.trace, (struct time_range){listing.from, UINT64_MAX}, &listing.sink, NULL);
     waits_destroy(listing.waits);
+    id_map_deinit(&listing.places);
     free(listing.tasks.items);
     trace_close(&listing.trace);
     return 0;

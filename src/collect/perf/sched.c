@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/pages.h"
+#include "collect/perf/faults.h"
 
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -39,9 +40,10 @@ struct perf_input {
     struct collected_event events[BUILTIN_COUNT];
     int failure;
     bool has_followed;
+    bool samples_faults;
 };
 
-/* Every record ends with this. */
+/* Every record but a sample ends with this, once drain_ring() has cut off any id of its event. */
 struct sample_id {
     uint32_t pid;
     uint32_t tid;
@@ -76,6 +78,8 @@ static int open_event(const struct perf_input *perf, uint32_t tid, size_t cpu)
         .watermark = true,
         .wakeup_watermark = RING_MAX_BYTES,
     };
+    if (tid && perf->samples_faults)
+        faults_ask(&attributes);
     attributes.inherit = attributes.context_switch = attributes.task = attributes.comm =
         attributes.comm_exec = attributes.mmap = tid != 0;
     int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, (int)cpu, -1, PERF_FLAG_FD_CLOEXEC);
@@ -126,11 +130,23 @@ static uint64_t namespace_offset_ns(const struct steady_clock *steady, clockid_t
     return clock == CLOCK_BOOTTIME ? steady->boot_shift : steady->mono_shift;
 }
 
+static bool wants_faults(const struct pipeline *pipeline)
+{
+    return settings_want_builtins(&pipeline->writer.instance->settings, BUILTIN_PAGE_FAULT,
+                                  BUILTIN_PAGE_FAULT);
+}
+
+bool perf_input_is_outdated(const struct perf_input *perf)
+{
+    return perf->samples_faults != wants_faults(perf->pipeline);
+}
+
 struct perf_input *perf_input_create(struct pipeline *pipeline, struct error *error)
 {
     const struct buffer_place *place = &pipeline->writer.instance->buffer.place;
     struct perf_input *perf = allocate_zeroed(1, sizeof *perf);
     perf->pipeline = pipeline;
+    perf->samples_faults = wants_faults(pipeline);
     perf->clock = place->clock;
     perf->first_point = place->created;
     perf->namespace_ns =
@@ -178,7 +194,7 @@ void perf_input_destroy(struct perf_input *perf)
 void perf_input_apply(struct perf_input *perf)
 {
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
-    for (enum builtin_event event = BUILTIN_SWITCH; event <= BUILTIN_EXIT; event++) {
+    for (enum builtin_event event = BUILTIN_SWITCH; event <= BUILTIN_PAGE_FAULT; event++) {
         struct event_format format = builtin_format(event, buffer);
         collected_event_deinit(&perf->events[event]);
         collected_event_init(&perf->events[event], perf->pipeline->writer.instance, &format);
@@ -223,6 +239,8 @@ int perf_input_follow(struct perf_input *perf, uint32_t pid, struct error *error
         tasks_visit_threads(&perf->pipeline->tasks, pid, follow_thread, perf);
     }
     tasks_get(&perf->pipeline->tasks, pid)->is_in_perf = true;
+    if (perf->samples_faults)
+        faults_find_runtime(tasks_get(&perf->pipeline->tasks, pid));
     if (perf->failure == EACCES || perf->failure == EPERM)
         return FAIL(
             error, EPERM,
@@ -308,6 +326,7 @@ static void take_fork(struct perf_input *perf, struct known_task *parent, const 
     child->uid = parent->uid;
     child->has_exited = false;
     child->last_switch = 0;
+    faults_inherit(child, tasks_get(&perf->pipeline->tasks, fork->parent_pid));
     struct fork_record record = {.parent = (int32_t)parent->tid, .child = (int32_t)child->tid};
     memcpy(child->name, parent->name, sizeof child->name);
     memcpy(record.parent_name, parent->name, sizeof parent->name);
@@ -332,10 +351,12 @@ static void take_mapping(struct perf_input *perf, struct known_task *task, const
     enum {
         PATH_OFFSET = 40
     };
-    if (!task->is_in_exec || queued->size <= PATH_OFFSET)
+    if (queued->size <= PATH_OFFSET)
         return;
     const char *path = (const char *)queued->bytes + PATH_OFFSET;
-    if (strcmp(path, "//anon") == 0 || strcmp(path, "[stack]") == 0)
+    const uint64_t *words = queued->bytes;
+    faults_note_code(tasks_get(&perf->pipeline->tasks, sample_id_of(words).pid), words[2], words[3], path);
+    if (!task->is_in_exec || strcmp(path, "//anon") == 0 || strcmp(path, "[stack]") == 0)
         return;
     task->is_in_exec = false;
     struct exec_record record = {.pid = (int32_t)task->pid, .old_tid = (int32_t)task->tid};
@@ -359,9 +380,22 @@ static void take_name(struct perf_input *perf, const struct queued_record *queue
            strnlen(record->name, sizeof task->name - 1));
     if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
         task->is_in_exec = true;
+        task->runtime_bytes = 0;
         task->is_launching = false;
         task->has_exited = false;
     }
+}
+
+static void take_fault(void *input, const struct queued_record *queued)
+{
+    struct perf_input *perf = input;
+    const struct fault_sample *sample = queued->bytes;
+    if ((int32_t)sample->tid <= 0 || (int32_t)sample->pid <= 0)
+        return;
+    struct known_task *task = tasks_refresh(&perf->pipeline->tasks, sample->tid);
+    struct page_fault_record record = {.address = sample->address, .instruction = sample->instruction};
+    if (faults_admit(task, tasks_get(&perf->pipeline->tasks, sample->pid), sample, queued->cpu))
+        fire(perf, BUILTIN_PAGE_FAULT, task, queued, (struct event_record){record.common, sizeof record});
 }
 
 static void take(void *input, const struct queued_record *queued)
@@ -405,29 +439,36 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
     union {
         struct perf_event_header header;
         struct task_record task;
+        struct fault_sample fault;
         uint64_t words[RECORD_MAX_BYTES / sizeof(uint64_t)];
     } record;
-    for (uint64_t tail = ring->page->data_tail; tail < head;
-         tail += max_u64(record.header.size, sizeof record.header)) {
+    size_t size;
+    for (uint64_t tail = ring->page->data_tail; tail < head; tail += max_u64(size, sizeof record.header)) {
         size_t at = tail % ring->bytes;
         memcpy(&record.header, data + at, sizeof record.header);
-        size_t size = record.header.size;
+        size = record.header.size;
         if (size > sizeof record || size < sizeof record.header + sizeof(struct sample_id))
             continue;
         size_t before_end = min_u64(size, ring->bytes - at);
         memcpy(mempcpy(&record, data + at, before_end), data, size - before_end);
 
+        bool is_fault = record.header.type == PERF_RECORD_SAMPLE;
+        if (perf->samples_faults && !is_fault)
+            record.header.size -= sizeof record.fault.event;
+
         if (record.header.type == PERF_RECORD_LOST) {
             pipeline_note_loss(perf->pipeline, excess_over(record.words[2], ring->was_full));
             ring->was_full = false;
         } else {
-            pipeline_add(perf->pipeline,
-                         (struct queued_record){.time = ticks_at(perf, now, sample_id_of(&record).ns),
-                                                .handle = take,
-                                                .input = perf,
-                                                .cpu = cpu,
-                                                .size = (uint32_t)size,
-                                                .bytes = &record});
+            pipeline_add(
+                perf->pipeline,
+                (struct queued_record){
+                    .time = ticks_at(perf, now, is_fault ? record.fault.ns : sample_id_of(&record).ns),
+                    .handle = is_fault ? take_fault : take,
+                    .input = perf,
+                    .cpu = cpu,
+                    .size = (uint32_t)size,
+                    .bytes = &record});
         }
         /*
          * The child has inherited its events. That is noted before the record is delivered, so that the child
@@ -443,8 +484,9 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
      * The kernel reports a loss only with that CPU's next record, which may never come, so a full ring counts
      * as one loss now. The kernel never fills a ring's last byte.
      */
-    if (!ring->was_full &&
-        head - ring->page->data_tail + sizeof record.header + sizeof(struct sample_id) >= ring->bytes) {
+    size_t usual_bytes =
+        perf->samples_faults ? sizeof record.fault : sizeof record.header + sizeof(struct sample_id);
+    if (!ring->was_full && head - ring->page->data_tail + usual_bytes >= ring->bytes) {
         pipeline_note_loss(perf->pipeline, 1);
         ring->was_full = true;
     }

@@ -1,6 +1,6 @@
 /*
- * The event collector's input for the sched events. It makes them from the records that perf gives any user
- * about their own threads.
+ * The event collector's input for the sched events and page faults. It makes them from the records that perf
+ * gives any user about their own threads.
  */
 #pragma once
 
@@ -16,6 +16,8 @@ int perf_check(struct error *error);
 struct perf_input *perf_input_create(struct pipeline *pipeline, struct error *error);
 void perf_input_destroy(struct perf_input *perf);
 
+/* Whether page faults have been switched on or off since its creation. It must then be created anew. */
+bool perf_input_is_outdated(const struct perf_input *perf);
 /* Applies the instance's current settings. */
 void perf_input_apply(struct perf_input *perf);
 /* Starts to follow the process's threads, and all that they start from now on. */

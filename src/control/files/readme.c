@@ -20,7 +20,8 @@ static const char function_commands[] =
     "      disable_event:<system>:<event>     switch it off\n"
     "      stacktrace                         record the callers\n"
     "      snapshot                           keep what the rings hold\n"
-    "      slower:<time>, worst               keep it after a call that slow, or the slowest so far\n";
+    "      slower:<time>, worst               keep it after a call that slow, or the slowest so far\n"
+    "      usage                              record the thread's CPU time, switches and faults\n";
 
 static const char event_triggers[] =
     "An event's file trigger takes actions that run when the event happens:\n"

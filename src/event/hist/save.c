@@ -178,7 +178,7 @@ static uint64_t lost_before(const struct table_saver *saver, const struct live_i
 {
     struct span subject = span_of(instance->settings.trigger_texts[saver->slot].subject);
     bool is_collected = is_for_kernel(subject);
-    for (enum builtin_event event = BUILTIN_SWITCH; event <= BUILTIN_EXIT; event++) {
+    for (enum builtin_event event = BUILTIN_SWITCH; event <= BUILTIN_PAGE_FAULT; event++) {
         struct event_format name = builtin_name(event);
         is_collected |= pattern_selects(subject, &name);
     }

@@ -9,6 +9,7 @@
 #include "runtime/hooks/stubs.h"
 #include "runtime/hooks/triggers.h"
 #include "runtime/values/record.h"
+#include "runtime/waits/usage.h"
 
 /* How many nested calls can be found to have returned together, by their return addresses alone. */
 #define FINGERPRINTS_CHECKED 8
@@ -86,6 +87,8 @@ void frame_end(struct thread *thread, uint32_t depth, uint8_t type, const struct
         pending.type = PENDING_NAMED_EXIT;
     if (UNLIKELY(thread->mode.profiles))
         function_profile_end_call(thread, frame, type == WIDE_ABANDONED);
+    if (UNLIKELY(frame->flags & FRAME_TIMED) && type != WIDE_ABANDONED)
+        usage_record(thread, frame, true);
     INJECT("slow:exit_found");
     if (!(frame->flags & FRAME_NO_ENTRY)) {
         record_end(thread, frame, returned, pending);

@@ -8,6 +8,7 @@
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/values/record.h"
+#include "runtime/waits/usage.h"
 
 /* These bound the search for a cycle of tail calls, which runs in a hook. */
 #define CYCLE_MAX_JUMPS 6
@@ -77,6 +78,8 @@ static void open_call(struct thread *thread, uint32_t depth, struct frame frame,
     }
     if (UNLIKELY(call->values) && (frame.flags & FRAME_UNANNOUNCED))
         values_keep(thread, call->values, call->hooked, &thread_frames(thread)[depth]);
+    if (UNLIKELY(frame.flags & FRAME_TIMED))
+        usage_record(thread, &frame, false);
 }
 
 /* Links a tail call to the frame of its caller, or ends that frame to make room. Returns the new depth. */

@@ -75,6 +75,8 @@ static uint64_t quick_ticks(void)
     uint64_t ticks = LOAD(runtime.thresh_ticks) ? LOAD(runtime.thresh_ticks) : UINT64_MAX;
     FOR_EACH_SLOT (slot, settings->function_triggers & TIMING_TRIGGERS) {
         const struct trigger *trigger = &settings->triggers[slot];
+        if (trigger->action == TRIGGER_USAGE)
+            continue;
         uint64_t ns = trigger->action == TRIGGER_WORST ? LOAD(instance->head->max_latency_ns) : trigger->ns;
         ticks = min_u64(ticks, ns_to_ticks(settings->rate, ns));
     }

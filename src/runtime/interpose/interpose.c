@@ -28,12 +28,19 @@ static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
     [BUILTIN_HOLD] = INTERPOSE_HOLDS,
 };
 
+static bool settings_want(const struct settings *settings, enum builtin_event event)
+{
+    if (event == BUILTIN_USAGE)
+        return settings_triggers_for(settings, TRIGGER_USAGE);
+    return event == BUILTIN_HOLD ? settings->tracer.calls == CALLS_WITHIN_HOLDS
+                                 : settings_want_builtins(settings, event, event);
+}
+
 static bool is_wanted(enum builtin_event event)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = active_settings(index);
-        if (settings && (event == BUILTIN_HOLD ? settings->tracer.calls == CALLS_WITHIN_HOLDS
-                                               : settings_want_builtins(settings, event, event)))
+        if (settings && settings_want(settings, event))
             return true;
     }
     return false;

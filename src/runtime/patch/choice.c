@@ -11,6 +11,7 @@
 #include "runtime/patch/module_file.h"
 #include "runtime/patch/state.h"
 #include "runtime/trail/apply.h"
+#include "runtime/waits/usage.h"
 
 #include <string.h>
 
@@ -182,8 +183,8 @@ static void (*hook_for(struct choice choice, enum call_level level, bool is_mete
         return choice.bits ? hook_divert : hook_nothing;
     const struct value_plan *values = level == LEVEL_TIMED ? choice.values : NULL;
     if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS | CHOICE_VALUES)) != CHOICE_TRACE ||
-        (values && values->arguments.fetches) || (choice.triggers & ~TIMING_TRIGGERS) || mode.profiles ||
-        mode.calls == CALLS_WITHIN_HOLDS)
+        (values && values->arguments.fetches) || (choice.triggers & ~TIMING_TRIGGERS) ||
+        usage_is_among(choice.triggers) || mode.profiles || mode.calls == CALLS_WITHIN_HOLDS)
         return METERED_IF(is_metered, hook_general);
     if (level == LEVEL_COUNTED)
         return settings->max_graph_depth || *settings->globs[GLOBS_GRAPH_FUNCTION] ||
@@ -235,8 +236,9 @@ void choice_apply(struct site *site, struct choice choice)
     site->is_dropped = level == LEVEL_OFF;
     choice = site->is_dropped ? (struct choice){0} : choice;
     uint32_t timing = choice.triggers & TIMING_TRIGGERS;
+    bool sees_every_return = (choice.bits & CHOICE_RETURN_PROBE) || usage_is_among(timing);
     STORE(site->frame_flags, (timing ? FRAME_TIMED | timing << FRAME_TRIGGERS_SHIFT : 0) |
-                                 (choice.bits & CHOICE_RETURN_PROBE ? FRAME_PROBED : 0));
+                                 (sees_every_return ? FRAME_PROBED : 0));
     STORE(site->triggers, choice.triggers);
     STORE_RELEASE(site->secondary, choice.secondary);
     STORE_RELEASE(site->choice, choice.bits);

@@ -177,8 +177,11 @@ static void update_profile(int fd, struct profile_place place)
 
 static bool records_call_sites(const struct settings *settings)
 {
-    for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++) {
-        struct event_format name = builtin_name(event);
+    static const enum builtin_event events[] = {
+        BUILTIN_KMALLOC,        BUILTIN_KFREE, BUILTIN_CONTENTION_BEGIN, BUILTIN_CONTENTION_END,
+        BUILTIN_SIGNAL_DELIVER, BUILTIN_HOLD,  BUILTIN_PAGE_FAULT};
+    for (size_t i = 0; i < COUNT_OF(events); i++) {
+        struct event_format name = builtin_name(events[i]);
         if (rules_enable(&settings->events[LISTENER_RINGS], &name) ||
             triggers_switching_event(settings, &name))
             return true;

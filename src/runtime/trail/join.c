@@ -1,5 +1,6 @@
 /* Joining a trail. If any step fails, the program runs untraced. */
 #include "runtime/trail/join.h"
+#include "runtime/waits/usage.h"
 
 #include "base/io.h"
 #include "base/pages.h"
@@ -164,7 +165,8 @@ static int join_under_lock(const char *path, bool is_attached)
     STORE_RELEASE(runtime.joined, true);
     runtime_count(PROCESSES_JOINED, 1);
     prefault_runtime();
-    if (runtime.interposed || runtime.join_count > 1 || *top_settings()->synthetic_events)
+    if (runtime.interposed || runtime.join_count > 1 || *top_settings()->synthetic_events ||
+        usage_is_among(TIMING_TRIGGERS))
         runtime_call_on_stack(connect_events, NULL);
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         events_connect(module);

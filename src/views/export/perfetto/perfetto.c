@@ -8,6 +8,7 @@
 #include "views/export/perfetto/annotations.h"
 #include "views/export/perfetto/span_lanes.h"
 #include "views/export/perfetto/tracks.h"
+#include "views/export/perfetto/wait_slices.h"
 #include "views/locations.h"
 
 #include <inttypes.h>
@@ -25,6 +26,7 @@ struct perfetto_view {
     uint64_t from;
     ARRAY(struct packet_sequence) threads; /* by task index */
     struct span_lanes lanes;
+    struct wait_slices waits;
     uint64_t flows; /* how many have been numbered */
     uint64_t first_ns;
     uint64_t last_ns;
@@ -270,6 +272,8 @@ static void take_other(struct perfetto_view *view, struct packet_sequence *seque
 {
     uint64_t ns = export_ns(view->trace, event->time);
     struct marker_payload marker;
+    if (event->kind == EVENT_RECORD && wait_slices_take(&view->waits, sequence, event, &view->flows))
+        view->slices[0]++;
     if (marker_of(view->trace, event, &marker) && marker.kind != MARKER_MISSED_SPAN)
         add_marker(view, sequence, event, &marker);
     else if (event->kind == EVENT_RECORD || event->kind == EVENT_FUNCTION)
@@ -324,6 +328,7 @@ static void begin_thread(struct perfetto_view *view, struct packet_sequence *seq
 static void add_loss(struct perfetto_view *view, const struct event *event)
 {
     char name[64];
+    wait_slices_take(&view->waits, NULL, event, NULL);
     snprintf(name, sizeof name, "%" PRIu64 " records lost", event->lost);
     /* A loss with no record after it has no time, and is shown at the end of the trace. */
     for (size_t i = 0; event->time == UINT64_MAX && i < view->threads.capacity; i++)
@@ -386,6 +391,7 @@ int export_perfetto(struct export *export, struct error *error)
                                  .from = narrowing_range(export->narrowing).from,
                                  .first_ns = UINT64_MAX};
     perfetto_writer_init(&view.writer, &export->trace->symbols, export->output);
+    wait_slices_init(&view.waits, export->trace, &view.writer, view.from);
     struct mark mark =
         mark_of(FIGURE_SELF, narrowing_replay(export->narrowing, &view.sink, export->progress));
     if (mark.quality && view.first_ns <= view.last_ns) {
@@ -397,6 +403,7 @@ int export_perfetto(struct export *export, struct error *error)
     for (size_t i = 0; i < view.threads.capacity; i++)
         perfetto_end_sequence(&view.threads.items[i]);
     perfetto_writer_deinit(&view.writer);
+    wait_slices_deinit(&view.waits);
     span_lanes_deinit(&view.lanes);
     free(view.threads.items);
     return 0;

@@ -51,11 +51,12 @@ static void describe_track(const struct perfetto_writer *writer, struct packet_s
         const char *names[TRACK_KINDS] = {[ON_THREAD] = task->coroutine ? "coroutine" : task->name,
                                           [ON_QUALITY] = "quality",
                                           [ON_OFF_CPU] = "off CPU",
+                                          [ON_WAITS] = "waits",
                                           [ON_LOSSES] = "lost records",
                                           [ON_HWLAT] = "hwlat: longest gap (us)"};
         at = proto_text(at, TRACK_NAME, span_of(names[kind]));
     }
-    if (kind == ON_OFF_CPU)
+    if (kind == ON_OFF_CPU || kind == ON_WAITS)
         at = proto_number(at, TRACK_PARENT, uuid_of(ON_THREAD, sequence->id));
     if (kind == ON_THREAD && task->coroutine)
         at = proto_number(at, TRACK_PARENT, uuid_of(ON_PROCESS, task->pid));
@@ -73,6 +74,11 @@ uint64_t perfetto_track(struct perfetto_writer *writer, struct packet_sequence *
     if (!(sequence->tracks >> kind & 1))
         describe_track(writer, sequence, kind);
     return uuid_of(kind, sequence->id);
+}
+
+uint64_t perfetto_track_of_sequence(uint32_t id)
+{
+    return uuid_of(ON_THREAD, id);
 }
 
 static void describe_process(struct perfetto_writer *writer, struct packet_sequence *sequence)

@@ -19,6 +19,7 @@ enum track_kind {
     ON_HWLAT,
     ON_QUALITY,
     ON_MARKERS,
+    ON_WAITS,
     TRACK_KINDS,
 };
 
@@ -64,6 +65,9 @@ uint64_t perfetto_track(struct perfetto_writer *writer, struct packet_sequence *
 uint64_t perfetto_marker_track(struct perfetto_writer *writer, const struct marker_payload *marker);
 /* For a thread that may have no sequence yet, or none any more. Only the task's ids and name are used. */
 uint64_t perfetto_thread_track(struct perfetto_writer *writer, const struct task *task);
+
+/* The default track of a sequence that has started, and may have ended. */
+uint64_t perfetto_track_of_sequence(uint32_t id);
 
 /* Writes a function's name, without its module, as the given field. */
 char *perfetto_put_name(const struct perfetto_writer *writer, char *at, unsigned field, uint32_t function);
