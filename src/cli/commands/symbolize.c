@@ -25,7 +25,7 @@ enum {
     FLAG_DEBUG_DIR = 0x100,
 };
 
-struct findings {
+struct found_names {
     void *entries; /* for the catalog; NULL if nothing is new */
     size_t size;
     bool has_failed_to_name; /* functions lack names, and not one has ever got a name */
@@ -121,7 +121,7 @@ static bool say_findings(const struct symbols *symbols)
     return has_lack && !has_late;
 }
 
-static int look_up(int fd, const char *name, struct findings *findings, struct error *error)
+static int look_up(int fd, const char *name, struct found_names *findings, struct error *error)
 {
     struct trace trace;
     int result = trace_open_fd(&trace, dup(fd), name, error);
@@ -146,7 +146,7 @@ static int look_up(int fd, const char *name, struct findings *findings, struct e
     return result;
 }
 
-static int change_in_place(const char *path, struct findings *findings, struct error *error)
+static int change_in_place(const char *path, struct found_names *findings, struct error *error)
 {
     struct replacement file;
     int result = replacement_begin(&file, path, error);
@@ -166,7 +166,7 @@ static int change_in_place(const char *path, struct findings *findings, struct e
     return result;
 }
 
-static int save_as(const char *path, const char *output, struct findings *findings, struct error *error)
+static int save_as(const char *path, const char *output, struct found_names *findings, struct error *error)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -204,7 +204,7 @@ static int check_input(const char *path, struct stat *status, struct error *erro
 static int symbolize(const char *path, const char *output)
 {
     struct error error;
-    struct findings findings = {0};
+    struct found_names findings = {0};
     struct stat input = {0};
     struct stat named;
     int result = check_input(path, &input, &error);

@@ -2,6 +2,7 @@
 #include "cli/why/recording.h"
 
 #include "cli/commands/commands.h"
+#include "collect/perf/sched.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -31,7 +32,12 @@ static _Noreturn void run_recorder(const struct why_recording *recording)
     add(&arguments, "record", NULL);
     add(&arguments, "-p", "function_graph");
     add(&arguments, "-o", recording->path);
-    add(&arguments, "-e", "sched:sched_switch,wait");
+    bool has_perf = perf_check(&(struct error){0}) == 0;
+    add(&arguments, "-e", has_perf ? "wait,sched:sched_switch,page_fault_user" : "wait");
+    AUTO_FREE char *usage =
+        !has_perf && recording->function ? string_format("%s:usage", recording->function) : NULL;
+    if (usage)
+        add(&arguments, "-l", usage);
     if (!recording->has_budget)
         add(&arguments, "--budget", recording->command ? BUDGET_FOR_COMMAND : BUDGET_FOR_PROCESS);
     if (recording->function)
