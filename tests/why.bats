@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # ftrail why. Other tests keep the machine busy, so a recorded program's cause is looked for among those listed.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2154
 
 load helpers
 

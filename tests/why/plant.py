@@ -31,8 +31,10 @@ WAITS = {
     ),
     "condition": (
         "pthread_mutex_lock(&H.lock); H.is_done = 1; pthread_mutex_unlock(&H.lock); pthread_cond_signal(&H.changed);",
-        "pthread_mutex_lock(&H.lock); while (!H.is_done) pthread_cond_wait(&H.changed, &H.lock); "
-        "pthread_mutex_unlock(&H.lock);",
+        (
+            "pthread_mutex_lock(&H.lock); while (!H.is_done) pthread_cond_wait(&H.changed, &H.lock); "
+            "pthread_mutex_unlock(&H.lock);"
+        ),
     ),
 }
 
