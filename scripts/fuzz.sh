@@ -73,7 +73,7 @@ corpus/elf/busy 3 20 kill
 -p function corpus/elf/names
 -p function_graph -e all corpus/elf/events
 -e all -O stacktrace -l main:stacktrace corpus/elf/events
--p function_graph -e sched,kmem,signal,lock corpus/elf/story
+-p function_graph -e sched,kmem,signal,lock,wait,page_fault_user -l main:usage corpus/elf/story
 -p lockhold corpus/elf/story
 --span block=kmalloc(ptr)..kfree(ptr) corpus/elf/story
 -e kmalloc -R hist:keys=call_site.sym,stacktrace:vals=bytes_req:b=bytes_req:onmax($b).save(ptr,comm) corpus/elf/story

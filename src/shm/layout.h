@@ -27,7 +27,7 @@
 #include "shm/waits.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x0e6576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x0f6576696c727466)
 
 static inline unsigned layout_of_magic(uint64_t magic)
 {
