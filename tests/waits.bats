@@ -38,6 +38,7 @@ has_its_waits() {
     wait "$program"
     ftrail extract
     has_its_waits messages
+    lacks '^ftrail' list_waits
 }
 
 @test "a wait that began before the replay comes out when it ends" {
@@ -63,7 +64,7 @@ has_its_waits() {
     local rounds counts=()
     for rounds in 10 1010; do
         ftrail run -e wait strace -o calls ./crowd "$rounds"
-        counts+=("$(grep -cE '^(read|write|statx|fcntl|ioctl|clock_gettime)\(' calls)")
+        counts+=("$(grep -cE '^(read|write|statx|fcntl|ioctl)\(' calls)")
     done
     equal "$((counts[1] - counts[0]))" 2000
 }

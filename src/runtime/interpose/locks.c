@@ -2,6 +2,7 @@
  * The wrappers of locks and conditions. They record the events of the systems `lock` and `wait`, and tell the
  * tracer lockhold when a lock is taken and released.
  */
+#include "base/span.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/interpose/holds.h"
 #include "runtime/interpose/interpose.h"
@@ -10,6 +11,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <threads.h>
 
 /* In glibc's pthread_mutex_t. */
 #define MUTEX_TYPE_MASK 3
@@ -66,7 +68,7 @@ static enum lock_attempt try_first(const struct interposed_call *call, enum lock
         int result = (int)interposed_call_as(attempt, call);
         if (result == 0)
             return ATTEMPT_TOOK_LOCK;
-        is_busy = result == EBUSY;
+        is_busy = result == EBUSY || (result == thrd_busy && span_is(span_of(attempt->name), "mtx_trylock"));
     }
     if (!is_busy || (kind == LOCK_MUTEX && (uint32_t)LOAD(mutex->__data.__owner) == thread_libc_tid()))
         return ATTEMPT_UNKNOWN;
@@ -195,8 +197,8 @@ static uintptr_t notify(const struct interposed_call *call, uint8_t flags)
 /* C11's mutex is pthread's, and both return 0 for success. */
 #define LOCKS(X) \
     LOCK(X, mutex, lock, LOCK_MUTEX) LOCK(X, rwlock, rdlock, LOCK_READ) LOCK(X, rwlock, wrlock, LOCK_WRITE) \
-    TRIES(X, mtx_trylock, LOCK_MUTEX) WAITS(X, mtx_lock, LOCK_MUTEX, pthread_mutex_trylock, NO_DEADLINE) \
-    WAITS(X, mtx_timedlock, LOCK_MUTEX, pthread_mutex_trylock, 1) \
+    TRIES(X, mtx_trylock, LOCK_MUTEX) WAITS(X, mtx_lock, LOCK_MUTEX, mtx_trylock, NO_DEADLINE) \
+    WAITS(X, mtx_timedlock, LOCK_MUTEX, mtx_trylock, 1) \
     RELEASES(X, pthread_mutex_unlock, HOLD_MUTEX_UNLOCK) RELEASES(X, mtx_unlock, HOLD_MUTEX_UNLOCK) \
     RELEASES(X, pthread_rwlock_unlock, HOLD_RWLOCK_UNLOCK) \
     AWAITS(X, pthread_cond_wait) AWAITS(X, pthread_cond_timedwait) AWAITS(X, pthread_cond_clockwait) \

@@ -10,6 +10,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+/* In glibc's FILE. A stream in memory leaves its descriptor's number unset. */
+#define STREAM_HAS_DESCRIPTOR 0x2000
+
 static enum wait_kind kind_of(union known_descriptor descriptor)
 {
     switch (descriptor.kind) {
@@ -96,7 +99,8 @@ static long close_all(const struct blocking_call *call, unsigned first, unsigned
 
 static long close_stream(const struct blocking_call *call, long stream)
 {
-    unsigned fd = stream ? (unsigned)((const FILE *)stream)->_fileno : UINT_MAX;
+    const FILE *file = (const FILE *)stream;
+    unsigned fd = file && (file->_flags & STREAM_HAS_DESCRIPTOR) ? (unsigned)file->_fileno : UINT_MAX;
     return close_all(call, fd, fd);
 }
 

@@ -66,7 +66,7 @@ static bool scan_once(const struct descriptor_scan *scan, bool is_second)
     struct proc_file directory = PROC_FILE(scan->descriptors, 4096);
     for (const char *name; (name = proc_next_name(&directory));) {
         struct statx status = {0};
-        if (!descriptor_read_status(scan->descriptors, name, &status))
+        if (descriptor_read_status(scan->descriptors, name, &status) < 0)
             continue;
         bool is_anonymous = !(status.stx_mode & S_IFMT);
         const char *digits = name;

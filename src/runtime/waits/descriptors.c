@@ -35,11 +35,12 @@ static uint64_t *peer_entry(uint32_t inode)
     return &runtime.trail.header->waiters.socket_peers[inode % (1 << SOCKET_PEER_BITS)];
 }
 
-bool descriptor_read_status(int fd, const char *path, struct statx *status)
+int descriptor_read_status(int fd, const char *path, struct statx *status)
 {
-    return confinement_surely_allows(SYS_statx) &&
-           SYSTEM_CALL(SYS_statx, fd, (long)path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO,
-                       (long)status) == 0;
+    if (!confinement_surely_allows(SYS_statx))
+        return -EPERM;
+    return (int)SYSTEM_CALL(SYS_statx, fd, (long)path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                            STATX_TYPE | STATX_INO, (long)status);
 }
 
 union known_descriptor descriptor_from_status(const struct statx *status, long flags)
@@ -95,9 +96,10 @@ void descriptor_offer(int fd, union known_descriptor descriptor)
 static __attribute__((noinline)) union known_descriptor examine(int fd)
 {
     struct statx status = {0};
-    if (!descriptor_read_status(fd, "", &status)) {
+    int failure = descriptor_read_status(fd, "", &status);
+    if (failure) {
         /* A descriptor that is not open may be opened unseen, so only a refusal is remembered. */
-        if (!confinement_surely_allows(SYS_statx))
+        if (failure != -EBADF)
             descriptor_offer(fd, (union known_descriptor){.kind = DESCRIPTOR_OTHER});
         return (union known_descriptor){.kind = DESCRIPTOR_OTHER};
     }
@@ -181,8 +183,8 @@ void descriptors_forget_all(void)
 void descriptors_pair_sockets(const int ends[2])
 {
     struct statx status[2] = {0};
-    bool are_known =
-        descriptor_read_status(ends[0], "", &status[0]) && descriptor_read_status(ends[1], "", &status[1]);
+    bool are_known = descriptor_read_status(ends[0], "", &status[0]) == 0 &&
+                     descriptor_read_status(ends[1], "", &status[1]) == 0;
     for (size_t i = 0; i < 2; i++) {
         if (are_known)
             STORE(*peer_entry((uint32_t)status[i].stx_ino),

@@ -20,8 +20,9 @@ void descriptor_offer(int fd, union known_descriptor descriptor);
 void descriptors_close(unsigned first, unsigned last);
 void descriptors_forget_all(void);
 
-/* Reads a file's status without asking its file system's server. `path` is as for statx(). */
-bool descriptor_read_status(int fd, const char *path, struct statx *status);
+/* Reads a file's status without asking its file system's server. `path` is as for statx(). Returns 0 or
+ * -errno. */
+int descriptor_read_status(int fd, const char *path, struct statx *status);
 /* `flags` are those of open(), and matter only for a pipe. */
 union known_descriptor descriptor_from_status(const struct statx *status, long flags);
 /* The kernel's ids and ftrail's own are kept apart. */
