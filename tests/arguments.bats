@@ -41,7 +41,7 @@ CALLS='main(argc=1, argv=POINTER) {
 
 # The report with no columns, and with what differs from run to run taken out.
 shown() {
-    read_through sed -E '/^#|^ -+$|^$| => /d; s/0x[0-9a-f]{8,}/POINTER/g; s/a{400,}/LONG/; s/ \[may be stale: retval\]//' \
+    read_through sed -E '/^#|^ -+$|^$| => /d; s/0x[0-9a-f]{8,}/POINTER/g; s/a{400,}/LONG/' \
         -- report -O nocontext-info "$@" 2>>said
 }
 

@@ -156,3 +156,54 @@ is_traced() {
     touch finish
     wait $!
 }
+
+# in_graph FLAG...: the calls that have values, in a recording of ./program.
+in_graph() {
+    ftrail record "$@" ./program abcdef >traced.out 2>traced.err || fail "$(<traced.err)" || return
+    ftrail report -O nocontext-info 2>report.err | sed -nE 's/^ *([^#]*=.*)/\1/p'
+}
+
+@test "characters that come with a length end there" {
+    compile gcc values/texts.c program -g -O0 -fno-builtin
+    equal "$(in_graph --args 'take_*' --args repeat --args shorten)" 'take_key(key="ab", key_len=2);
+take_key(key="abcdef", key_len=-1);
+take_key(key=NULL, key_len=0);
+take_word(word="abc", len=3);
+repeat(text="abcdef", count=2);
+shorten(path="abcdef", length=2);'
+    equal "$(probed 'r take_word word whole=word:string' ./program abcdef)" 'word="abc" whole="abcdef"'
+    equal "$(in_graph --libcalls -O funcgraph-args -l 'fwrite*' -l 'strn*' | sed 's/stream=0x[0-9a-f]*/stream/')" \
+        'fwrite [libc](buffer="abcd", size=2, count=2, stream); /* = 2 */
+strncmp [libc](first="ab", second="ab", most=2); /* = 0 */
+strnlen [libc](string="abcdef", most=18446744073709551614); /* = 6 */'
+    equal "$(probed 'r take_word +0($arg1):char[$arg2*$arg2]' ./program abcdefghijkl)" 'arg1="abcdefghi"'
+    run -2 ftrail record --probe 'f take_word %di:char[%si*%dx]' ./program
+    matches "$output" 'argument registers can be multiplied'
+}
+
+@test "a constant or a null pointer is not marked as stale" {
+    compile gcc values/texts.c program -g -O2
+    equal "$(in_graph --args choose)" 'choose(first="literal", second="abcdef" [may be stale: second]); /* = "literal" */
+choose(first=NULL, second="abcdef" [may be stale: second]); /* = "abcdef" [may be stale: retval] */
+choose(first=NULL, second="other"); /* = NULL */'
+    equal "$(ftrail export -F jsonl -o - 2>/dev/null | grep -o '[a-z_]*may_be_stale":"[^"]*' | cut -d'"' -f3 | xargs)" 'second second retval'
+    equal "$(probed 'f choose second first' ./program abcdef)" 'second="abcdef" first="literal" [may be stale: second]
+second="abcdef" first=NULL [may be stale: second]
+second="other" first=NULL'
+    equal "$(probed 'f choose first' -f 'first == "literal" && first ~ "*al"' ./program abcdef)" 'first="literal"'
+    equal "$(fields)" 'first":"literal"'
+}
+
+@test "parameters that the optimiser has left in their places" {
+    compile gcc values/places.c program -g -O2 -flto
+    equal "$(in_graph --args split --args 'many*' | sed 's/^many[^(]*/many/')" 'split(size=2, other=7); /* = 7 */
+many(constant=?, a=2, b=2, c=2, d=2, e=2, f=2, last=9);'
+    compile clang values/places.c program -g -O2
+    equal "$(in_graph --args ignore --args skip)" 'ignore(unused=3, used=4);
+skip(triple={a=2, b=5, c=6}, used=2);'
+    # Its caller need not have filled in a struct that it never reads.
+    local kind
+    for kind in f r; do
+        matches "$(probed "$kind drop triple.b" ./program)" '^b=-?[0-9]+ \[may be stale: b\]$'
+    done
+}

@@ -162,7 +162,7 @@ CASES
 }
 
 @test "memory that an optimising caller need not have written is marked" {
-    local compiler
+    local compiler cost
     compile gcc values/unread.c program -g -O0
     equal "$(marked 'f weigh job->id job->cost total')" 'id=1 cost=22 total=88'
     for compiler in clang gcc; do
@@ -170,10 +170,19 @@ CASES
         equal "$(marked 'f relay job->id job->next->id job->name:string limit' 'r fill job->cost')" \
             $'id=1 arg2=2 name="first" limit=5\ncost=9'
         matches "$(marked 'f fill job->cost')" '^cost=-?[0-9]+ \[may be stale: cost\]$'
-        matches "$(marked 'f weigh job->id job->cost total')" '^id=1 cost=-?[0-9]+ total=[0-9]+ \[may be stale: cost, total\]$'
+        ftrail record --probe 'f hand_on job->cost job->next->id' ./program once 2>/dev/null
+        [[ $compiler == clang ]] && cost='=33 id=4' || cost='=33 id=4 \[may be stale: id\]'
+        matches "$(texts 2>/dev/null)" "cost$cost$"
+        # LLVM's callers fill in all of an object if the function reads any of it.
+        [[ $compiler == clang ]] && cost='22 total=[0-9]+ \[may be stale:' || cost='-?[0-9]+ total=[0-9]+ \[may be stale: cost,'
+        matches "$(marked 'f weigh job->id job->cost total')" "^id=1 cost=$cost total\]$"
     done
     matches "$(ftrail export -F jsonl -o out.jsonl 2>&1)" 'weigh__entry, cost, total may be stale'
     matches "$(<out.jsonl)" '"field_may_be_stale":"cost, total"'
+    # Clang relies on what it knows of a function even where a library calls that through its PLT.
+    compile clang values/unread.c libunread.so -g -shared -fPIC -Dmain=begin
+    echo 'int begin(int, char **); int main(void) { return begin(1, 0); }' | cc -xc - -xnone "$PWD/libunread.so" -o program
+    matches "$(marked 'f libunread:fill job->cost')" '^cost=-?[0-9]+ \[may be stale: cost\]$'
     # Its only caller is in another source file, and so knows nothing of it.
     compile gcc values/unread.c callers.o -g -c -DONLY_MAIN
     compile gcc values/unread.c program -g -DNO_MAIN callers.o

@@ -51,6 +51,7 @@ tool_sources += files(
   'print/format_file.c',
   'print/literals.c',
   'print/printing.c',
+  'print/stale.c',
 )
 
 tool_sources += custom_target('names of system calls',

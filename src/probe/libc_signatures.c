@@ -15,8 +15,11 @@
  * Names with "64" after them are found too. A string is fetched only if the function reads it, and not if it
  * is to fill it. The types are:
  *
- *   i  int        l  long       x  flags, in 32 bits   s  string                        f  float     v  void
- *   u  unsigned   z  size_t     p  pointer             b  bytes, as many as the next    d  double
+ *   i  int        l  long     x  flags, in 32 bits   f  float    v  void
+ *   u  unsigned   z  size_t   p  pointer             d  double
+ *
+ *   s  string                                  b  bytes, as many as the next parameter says
+ *   n  string, of "most" characters at most    m  bytes, as many as the product of the next two
  */
 static const struct {
     const char *names;
@@ -43,13 +46,13 @@ static const struct {
 
     /* Strings */
     {"strlen", "z s:string"},
-    {"strnlen", "z s:string z:most"},
+    {"strnlen", "z n:string z:most"},
     {"strcmp strcasecmp strcoll strverscmp", "i s:first s:second"},
-    {"strncmp strncasecmp", "i s:first s:second z:most"},
+    {"strncmp strncasecmp", "i n:first n:second z:most"},
     {"strcpy stpcpy strcat __strcpy_chk __stpcpy_chk __strcat_chk", "p p:to s:from"},
-    {"strncpy stpncpy strncat __strncpy_chk __strncat_chk", "p p:to s:from z:most"},
+    {"strncpy stpncpy strncat __strncpy_chk __stpncpy_chk __strncat_chk", "p p:to n:from z:most"},
     {"strdup", "p s:string"},
-    {"strndup", "p s:string z:most"},
+    {"strndup", "p n:string z:most"},
     {"strchr strrchr strchrnul", "s s:string i:character"},
     {"strstr strcasestr strpbrk", "s s:string s:wanted"},
     {"strspn strcspn", "z s:string s:characters"},
@@ -79,7 +82,7 @@ static const struct {
     {"fdopen", "p i:fd s:mode"},
     {"fclose pclose fflush fflush_unlocked fileno feof ferror getc fgetc getc_unlocked", "i p:stream"},
     {"fread fread_unlocked", "z p:buffer z:size z:count p:stream"},
-    {"fwrite fwrite_unlocked", "z p:buffer z:size z:count p:stream"},
+    {"fwrite fwrite_unlocked", "z m:buffer z:size z:count p:stream"},
     {"fgets fgets_unlocked", "s p:buffer i:size p:stream"},
     {"getline", "l p:line p:size p:stream"},
     {"fputs fputs_unlocked", "i s:string p:stream"},
@@ -225,6 +228,15 @@ static char *result_for(char letter)
                          type_for(letter));
 }
 
+/* The number of the parameter "most", in a row that has no real before it. */
+static unsigned number_of_bound(const char *types)
+{
+    unsigned number = 0;
+    for (const char *at = types; at < strstr(types, ":most"); at++)
+        number += *at == ' ';
+    return number;
+}
+
 static void expand(const char *types, struct owned_signature *signature)
 {
     *signature = (struct owned_signature){.result = result_for(*types)};
@@ -242,6 +254,11 @@ static void expand(const char *types, struct owned_signature *signature)
             snprintf(value, sizeof value, "$farg%u:%s", ++reals, type_for(letter));
         else if (letter == 's')
             snprintf(value, sizeof value, "+0($arg%u):" NULLABLE_STRING_TYPE, words);
+        else if (letter == 'n')
+            snprintf(value, sizeof value, "+0($arg%u):" NULLABLE_STRING_TYPE "[$arg%u]", words,
+                     number_of_bound(types));
+        else if (letter == 'm')
+            snprintf(value, sizeof value, "+0($arg%u):char[$arg%u*$arg%u]", words, words + 1, words + 2);
         else if (letter == 'b')
             snprintf(value, sizeof value, "+0($arg%u):char[$arg%u]", words, words + 1);
         else

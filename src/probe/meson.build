@@ -12,6 +12,7 @@ tool_sources += files(
   'code/results.c',
   'entry.c',
   'function_values.c',
+  'lengths.c',
   'libc_signatures.c',
   'module_walk.c',
   'names.c',

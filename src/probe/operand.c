@@ -68,6 +68,8 @@ const char *operand_of_parameter(const struct parameter *parameter, bool is_at_r
         operand_dereference(value);
     value->is_in_pieces = is_whole_struct && !value->is_in_memory;
     value->pieces = parameter->pieces;
+    value->length = parameter->has_length ? parameter + 1 : NULL;
+    value->is_on_stack = is_whole_struct && placement.passing == PASSED_ON_STACK;
     return NULL;
 }
 
@@ -150,6 +152,7 @@ bool operand_enter(struct operand *value, Dwarf_Die *member, Dwarf_Die type)
     uint64_t bits = size_of(&type) * 8;
     uint64_t first = start * 8 + number_of(member, DW_AT_data_bit_offset, 0);
     value->type = type;
+    value->length = NULL;
     value->bit_count = bits - 1 < 64 ? number_of(member, DW_AT_bit_size, 0) : 0;
     /* Before DWARF 5, bits were counted from the top. */
     if (dwarf_hasattr(member, DW_AT_bit_offset))

@@ -17,6 +17,8 @@ struct operand {
      * empty. */
     bool is_in_pieces;
     struct pieces pieces;
+    const struct parameter *length; /* of the characters that it may point to; NULL if none is known */
+    bool is_on_stack;               /* it is, or is reached from, a struct that the caller has put there */
     bool is_result;
     bool is_at_return;
     Dwarf_Die type;

@@ -37,6 +37,9 @@ static bool may_be_stale(const struct value_spelling *spelling, const struct ope
         return false;
     const struct fetch count = {.value = fetch->count,
                                 .size = fetch->count.bytes ? fetch->count.bytes : sizeof(uint64_t)};
+    /* For a return, this word was copied at the entry. */
+    if (value->is_on_stack && !fetch->value.step_count)
+        return memory_may_be_stale(spelling->callee, fetch, 0, false);
     return (fetch->value.step_count > value->sure_reads &&
             memory_may_be_stale(spelling->callee, fetch, value->variable, spelling->is_return)) ||
            (count.value.step_count > value->sure_reads &&
@@ -233,6 +236,17 @@ static const char *add_array(struct value_spelling *spelling, struct operand val
     return NULL;
 }
 
+/* Characters that come with a length need have no NUL. */
+static char *type_of_string(const struct operand *value)
+{
+    struct operand length = {0};
+    if (!value->length || operand_of_parameter(value->length, value->is_at_return, &length))
+        return string_copy(NULLABLE_STRING_TYPE);
+    operand_load(&length);
+    AUTO_FREE char *type = type_of_items(&length.type);
+    return string_format(NULLABLE_STRING_TYPE "[%s:%s]", length.base, type);
+}
+
 /* C++ and Rust pass a string by reference as a matter of course, so that stands for the string. */
 static bool refers_to_sequence(Dwarf_Die *type, Dwarf_Die *target, struct sequence *sequence)
 {
@@ -263,7 +277,7 @@ static const char *add_own(struct value_spelling *spelling, struct operand value
     bool is_string = dwarf_tag(&value.type) == DW_TAG_pointer_type && type_of(&value.type, &target) &&
                      is_plain_char(&target);
     AUTO_FREE char *type = is_string
-                               ? string_copy(NULLABLE_STRING_TYPE)
+                               ? type_of_string(&value)
                                : type_of_number((struct typed_value){value.type, value.bit_count,
                                                                      value.bit_offset, value.is_in_memory});
     if (is_string)

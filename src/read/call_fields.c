@@ -311,18 +311,28 @@ static void add_to_text(void *text, const struct call_field *field)
     append(text, " ", both);
 }
 
+static void append_stale(char **names, const char *marked, const struct event_type *type,
+                         struct event_record record)
+{
+    char room[STALE_NAMES_BYTES];
+    struct span stale = stale_fields_of_record(&type->format, span_of(marked ? marked : ""), record, room);
+    AUTO_FREE char *added = stale.length ? string_format("%.*s", (int)stale.length, stale.start) : NULL;
+    append(names, ", ", added);
+}
+
 static char *stale_names_of(const struct kept_fields *kept, struct symbols *symbols)
 {
     char *names = NULL;
     struct decoded_values decoded;
     if (call_decode_arguments(symbols, kept->values, &decoded))
-        append(&names, ", ", decoded.decoder->stale_names);
+        append_stale(&names, decoded.decoder->stale_names, &decoded.decoder->type, decoded.record);
     for (size_t i = 0; i < kept->probes.count; i++) {
-        AUTO_FREE char *of_probe = probe_stale_fields(&kept->probes.items[i]->type->format);
-        append(&names, ", ", of_probe);
+        const struct kept_probe *probe = kept->probes.items[i];
+        AUTO_FREE char *of_probe = probe_stale_fields(&probe->type->format);
+        append_stale(&names, of_probe, probe->type, probe->record);
     }
     if (call_decode_result(symbols, kept->values, &decoded))
-        append(&names, ", ", decoded.decoder->stale_names);
+        append_stale(&names, decoded.decoder->stale_names, &decoded.decoder->type, decoded.record);
     return names;
 }
 

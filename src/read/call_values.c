@@ -76,6 +76,14 @@ static void expand_registers(struct decoded_values *decoded, const uint8_t *regi
     decoded->record = (struct event_record){decoded->bytes, FTRAIL_COMMON_BYTES + size};
 }
 
+struct span decoded_stale_fields(const struct decoded_values *decoded, char room[STALE_NAMES_BYTES])
+{
+    const struct value_decoder *decoder = decoded->decoder;
+    return stale_fields_of_record(&decoder->type.format,
+                                  span_of(decoder->stale_names ? decoder->stale_names : ""), decoded->record,
+                                  room);
+}
+
 static bool decode(struct symbols *symbols, uint32_t function, const uint8_t *record,
                    struct decoded_values *decoded)
 {
@@ -95,6 +103,9 @@ static bool decode(struct symbols *symbols, uint32_t function, const uint8_t *re
         memcpy(decoded->bytes + FTRAIL_COMMON_BYTES, parts.rest.at, size);
         decoded->record = (struct event_record){decoded->bytes, FTRAIL_COMMON_BYTES + size};
     }
+    if (UNLIKELY(decoded->decoder->stale_names) && !symbols->signatures.stale &&
+        decoded_stale_fields(decoded, (char[STALE_NAMES_BYTES]){0}).length)
+        symbols->signatures.stale = function;
     return true;
 }
 
@@ -175,10 +186,11 @@ void call_values_merge(struct symbols *symbols, struct call_values *values, cons
 static void visit_decoded(const struct decoded_values *decoded, const char *stale_field,
                           field_callback *visit, void *context)
 {
-    struct value_decoder *decoder = decoded->decoder;
-    record_visit_fields(&decoder->type, decoded->record, visit, context);
-    if (decoder->stale_names)
-        visit(context, &(struct field_value){stale_field, FIELD_TEXT, .text = span_of(decoder->stale_names)});
+    record_visit_fields(&decoded->decoder->type, decoded->record, visit, context);
+    char room[STALE_NAMES_BYTES];
+    struct span stale = decoded_stale_fields(decoded, room);
+    if (stale.length)
+        visit(context, &(struct field_value){stale_field, FIELD_TEXT, .text = stale});
 }
 
 void call_visit_arguments(struct symbols *symbols, const struct call_values *values, field_callback *visit,

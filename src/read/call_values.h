@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "event/print/stale.h"
 #include "read/caveats.h"
 #include "read/event.h"
 #include "read/record_fields.h"
@@ -58,6 +59,9 @@ static inline uint64_t decoded_number(const struct decoded_values *decoded, cons
     return integer_at(decoded->bytes + FTRAIL_COMMON_BYTES + fetch->offset, fetch->size,
                       fetch->style == FETCH_SIGNED);
 }
+
+/* The names of the values that may be stale, separated by commas. Empty if there are none. */
+struct span decoded_stale_fields(const struct decoded_values *decoded, char room[STALE_NAMES_BYTES]);
 
 /* Says whether any values that have been decoded had no types, had gaps, or may have been stale. */
 void call_values_say_caveats(const struct symbols *symbols, caveat_callback *say);

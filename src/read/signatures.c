@@ -125,8 +125,6 @@ static struct value_decoder *create_decoder(struct signatures *signatures, uint3
     }
     if (decoder->count && (decoder->flags & SIGNATURE_HAS_NO_TYPES) && !signatures->untyped)
         signatures->untyped = function;
-    if (decoder->stale_names && !signatures->stale)
-        signatures->stale = function;
     return decoder;
 }
 

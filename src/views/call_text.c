@@ -1,6 +1,7 @@
 #include "views/call_text.h"
 
 #include "base/text.h"
+#include "event/print/stale.h"
 #include "event/probe/definition.h"
 #include "views/output.h"
 
@@ -62,9 +63,10 @@ static char *put_values(char *at, const struct decoded_values *decoded, bool are
                                      CALL_TEXT_MAX_BYTES * 3 / 4);
     if (are_arguments && (decoder->flags & SIGNATURE_HAS_MORE))
         at = PUT_LITERAL(at, ", ...");
-    if (LIKELY(!decoder->stale_names))
+    struct span stale = UNLIKELY(decoder->stale_names) ? decoded_stale_fields(decoded, room) : span_of("");
+    if (LIKELY(!stale.length))
         return at;
-    at = put_cut(PUT_LITERAL(at, STALE_FIELDS_MARK), span_of(decoder->stale_names), CALL_TEXT_MAX_BYTES / 8);
+    at = put_cut(PUT_LITERAL(at, STALE_FIELDS_MARK), stale, CALL_TEXT_MAX_BYTES / 8);
     return PUT_LITERAL(at, "]");
 }
 

@@ -1,5 +1,6 @@
 #include "views/event_fields.h"
 
+#include "event/print/stale.h"
 #include "read/caveats.h"
 #include "read/record_fields.h"
 #include "views/locations.h"
@@ -98,9 +99,11 @@ void event_visit_fields(struct symbols *symbols, const struct event *event, bool
         else
             visit_field(&visitor, symbols, event, type, field);
     }
-    AUTO_FREE char *stale = probe_stale_fields(format);
-    if (stale)
-        visit_text(&visitor, "may_be_stale", span_of(stale));
+    AUTO_FREE char *marked = probe_stale_fields(format);
+    char room[STALE_NAMES_BYTES];
+    struct span stale = stale_fields_of_record(format, span_of(marked ? marked : ""), event->record, room);
+    if (stale.length)
+        visit_text(&visitor, "may_be_stale", stale);
     if (is_text || (with_text && !event_format_field(format, span_of("text"))))
         visit_text(&visitor, "text", located_event_text(symbols, type, event, visitor.text));
 }

@@ -39,8 +39,10 @@ TRACED int late(int serial)
 
 int main(int argc, char **argv)
 {
+    /* A literal would never be marked as stale. */
+    static char odd_path[] = "/x\033,\"y";
     for (int id = 0; id < 30; id++)
-        handle(&(struct request){id, id % 10 ? GET : PUT}, id, id == 20 ? "/x\033,\"y" : "/");
+        handle(&(struct request){id, id % 10 ? GET : PUT}, id, id == 20 ? odd_path : "/");
     descend(0, 6);
     for (long i = argc > 1 ? strtol(argv[1], NULL, 10) : 0; i; i--)
         tick((int)i);

@@ -14,6 +14,7 @@ extern long total;
 long weigh(const struct job *job);
 long relay(const struct job *job);
 void fill(struct job *job);
+long hand_on(const struct job *job, long (*const *methods)(const struct job *));
 
 #ifndef ONLY_MAIN
 long total;
@@ -38,6 +39,11 @@ KEPT void fill(struct job *job)
 {
     job->cost = 9;
 }
+
+KEPT long hand_on(const struct job *job, long (*const *methods)(const struct job *))
+{
+    return job->id ? methods[1](job) * 2 : 0;
+}
 #endif
 
 #ifndef NO_MAIN
@@ -50,6 +56,10 @@ int main(int argc, char **argv)
     sum += relay(&(struct job){.id = argc, .name = "first", .next = &(struct job){.id = 2}});
     struct job filled = {.cost = 44};
     fill(&filled);
+    long (*const methods[])(const struct job *) = {relay, weigh, relay};
+    if (argc > 1)
+        return hand_on(&(struct job){.id = 1, .cost = 33, .next = &(struct job){.id = 4}},
+                       methods + argc - 2) != 6;
     return sum + filled.cost != 28;
 }
 #endif

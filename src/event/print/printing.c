@@ -1,6 +1,7 @@
 #include "event/print/printing.h"
 
 #include "event/conversion.h"
+#include "event/print/stale.h"
 #include "event/probe/format.h"
 
 #include <inttypes.h>
@@ -226,6 +227,8 @@ struct span event_text(struct event_type *type, struct event_record record, cons
         add_fields(&line, &type->format, record);
     if (line.length >= EVENT_TEXT_MAX_BYTES)
         return span_between(text, stpcpy(text + EVENT_TEXT_MAX_BYTES - sizeof "...", "..."));
+    if (type->format.head->flags & EVENT_IS_PROBE)
+        line.length = stale_mark_correct(&type->format, record, text, line.length);
     return (struct span){text, line.length - (line.length && text[line.length - 1] == '\n')};
 }
 

@@ -68,5 +68,7 @@ static uint32_t path_reads_at_entry(const struct fetch_path *path, bool is_retur
 
 uint32_t fetch_reads_at_entry(const struct fetch *fetch, bool is_return)
 {
-    return path_reads_at_entry(&fetch->value, is_return) | path_reads_at_entry(&fetch->count, is_return);
+    const struct fetch_path factor = {.source = FETCH_ARGUMENT, .number = fetch->count_factor - 1};
+    return path_reads_at_entry(&fetch->value, is_return) | path_reads_at_entry(&fetch->count, is_return) |
+           (fetch->count_factor ? path_reads_at_entry(&factor, is_return) : 0);
 }

@@ -74,9 +74,10 @@ struct fetch {
     struct fetch_path count; /* of an array's items or a string's bytes; FETCH_NOTHING if it has none */
     uint16_t offset;         /* of its field, from the start of the list's values */
     uint8_t style;
-    uint8_t size;       /* of a number, or of an array's item */
-    uint8_t item_count; /* 0 unless it is an array of a fixed length */
-    uint8_t bit_count;  /* 0 unless it is a bit field */
+    uint8_t size;         /* of a number, or of an array's item */
+    uint8_t item_count;   /* 0 unless it is an array of a fixed length */
+    uint8_t count_factor; /* N if the count is multiplied by $argN, and otherwise 0 */
+    uint8_t bit_count;    /* 0 unless it is a bit field */
     uint8_t bit_offset;
     bool may_be_stale;     /* the argument ends in a question mark */
     bool ends_at_nul;      /* a string that may end before its count */

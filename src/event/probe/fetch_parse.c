@@ -244,11 +244,30 @@ static bool parse_count_type(struct probe_parser *parser, struct fetch_path *cou
     return true;
 }
 
+static bool is_argument_register(const struct fetch_path *path)
+{
+    return path->source == FETCH_ARGUMENT && !path->step_count && !path->shift;
+}
+
+static bool parse_count_factor(struct probe_parser *parser, struct fetch *fetch)
+{
+    struct probe_parser start = *parser;
+    struct fetch_path factor = {0};
+    if (!parse_value(parser, &factor, 0))
+        return false;
+    if (parser->is_for_usdt || !is_argument_register(&fetch->count) || !is_argument_register(&factor))
+        return refuse(&start,
+                      "Only two of a function's argument registers can be multiplied, as in $arg2*$arg3");
+    fetch->count_factor = factor.number + 1;
+    return true;
+}
+
 static bool parse_count(struct probe_parser *parser, struct fetch *fetch)
 {
     struct probe_parser start = *parser;
     if (!parse_value(parser, &fetch->count, 0) ||
-        (take(parser, ":") && !parse_count_type(parser, &fetch->count)))
+        (take(parser, ":") && !parse_count_type(parser, &fetch->count)) ||
+        (take(parser, "*") && !parse_count_factor(parser, fetch)))
         return false;
     if (is_vector(&fetch->count) || fetch->count.source == FETCH_THREAD_NAME || !take(parser, "]"))
         return refuse(&start, "Invalid array size");

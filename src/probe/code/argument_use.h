@@ -8,3 +8,5 @@
  * order, so this counts up to the last that the code is seen to read before it has written it.
  */
 unsigned argument_registers_read(const struct machine_code *code, uint64_t address);
+/* Whether the function's own code is seen to use what the argument register `index` holds at its entry. */
+bool argument_register_is_used(const struct machine_code *code, uint64_t start, uint64_t end, size_t index);

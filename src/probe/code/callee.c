@@ -69,6 +69,26 @@ static void sort_symbols(struct callee_file *file)
     file->symbols.count = (size_t)(last + 1 - symbols);
 }
 
+static void note_got_words(struct callee_file *file, const Elf64_Shdr *relocations)
+{
+    const struct elf_file *elf = &file->code.file;
+    const Elf64_Shdr *tables[] = {elf_section_named(elf, ".got"), elf_section_named(elf, ".got.plt")};
+    struct elf_symbols names = elf_symbols(elf, SHT_DYNSYM);
+    struct cursor bytes = elf_section_bytes(elf, relocations);
+    for (Elf64_Rela word; cursor_read(&bytes, sizeof word, &word);) {
+        for (size_t i = 0; i < COUNT_OF(tables); i++) {
+            Elf64_Sym named = {0};
+            if (!tables[i] || word.r_offset - tables[i]->sh_addr >= tables[i]->sh_size)
+                continue;
+            elf_symbol_at(names, ELF64_R_SYM(word.r_info), &named);
+            const struct callee_symbol *symbol =
+                callee_file_symbol_at(file, named.st_value + (uint64_t)word.r_addend);
+            if (symbol)
+                file->symbols.items[symbol - file->symbols.items].is_in_got = true;
+        }
+    }
+}
+
 void callee_file_init(struct callee_file *file, const char *path)
 {
     *file = (struct callee_file){0};
@@ -86,6 +106,9 @@ void callee_file_init(struct callee_file *file, const char *path)
     }
     if (file->symbols.count)
         sort_symbols(file);
+    for (const Elf64_Shdr *section = elf->sections; section < elf->sections + elf->section_count; section++)
+        if (section->sh_type == SHT_RELA)
+            note_got_words(file, section);
 }
 
 void callee_file_deinit(struct callee_file *file)
@@ -255,4 +278,24 @@ bool callee_init(struct callee *callee, struct callee_file *file, Dwarf_Die *ent
     if (number_of(entry, DW_AT_calling_convention, DW_CC_normal) != DW_CC_normal)
         callee->keeps_parameters = callee->keeps_result = false;
     return true;
+}
+
+bool callee_has_informed_caller(const struct callee *callee)
+{
+    Dwarf_Die entry = callee->entry;
+    Dwarf_Die unit;
+    Dwarf_Attribute attribute;
+    const char *producer = dwarf_diecu(&entry, &unit, NULL, NULL)
+                               ? dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute))
+                               : NULL;
+    bool is_compiled_apart =
+        callee->is_gcc && producer && !strstr(producer, "GIMPLE") && dwarf_haspc(&unit, callee->start) > 0;
+    size_t count;
+    const struct branch *branches = callee_file_branches_to(callee->file, callee->start, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!is_compiled_apart || dwarf_haspc(&unit, branches[i].from) != 0)
+            return true;
+    /* LLVM relies on what it knows of a function even if it calls that through the GOT. */
+    const struct callee_symbol *symbol = callee_file_symbol_at(callee->file, callee->start);
+    return !symbol || (symbol->is_in_got && !callee->is_gcc);
 }

@@ -9,6 +9,7 @@ struct callee_symbol {
     uint64_t size;
     uint32_t count; /* of the symbols at that address, in the full table */
     bool is_shared; /* other object files could call it */
+    bool is_in_got; /* its own module may call it through there */
     bool is_clone;
     bool may_lack_result; /* it is a clone of a kind that may return nothing */
 };
@@ -49,3 +50,8 @@ struct callee {
 
 /* False if `entry` has no code, or does not describe parameters and types, as with -g1 or assembly. */
 bool callee_init(struct callee *callee, struct callee_file *file, Dwarf_Die *entry);
+/*
+ * Whether some caller may have been compiled together with the function, and so may have left out what that
+ * does not use. Clang leaves no sign of link-time optimisation.
+ */
+bool callee_has_informed_caller(const struct callee *callee);

@@ -256,32 +256,6 @@ static uint64_t bits_needed(Dwarf_Die *type, struct placement placement)
     return size_of(type) * 8;
 }
 
-/* LLVM's callers do not fill in a struct on the stack if they see that the function never reads it. */
-static bool reads_stack(const struct locator *locator, uint64_t offset, uint64_t size)
-{
-    const struct callee *callee = locator->callee;
-    struct step step;
-    for (uint64_t at = callee->start; at < callee->end && machine_code_step(&callee->file->code, at, &step);
-         at = step.next) {
-        struct content base =
-            step.from.number == DWARF_STACK_POINTER ? locator->stack_pointer : locator->frame_pointer;
-        struct content address = content_plus(base, step.from.offset);
-        if (step.from.is_memory && address.kind == CONTENT_ADDRESS &&
-            (uint64_t)address.number - offset < size &&
-            (step.from.number == DWARF_STACK_POINTER || step.from.number == DWARF_FRAME_POINTER))
-            return true;
-    }
-    return false;
-}
-
-static bool is_believable(const struct locator *locator, Dwarf_Die *type, struct placement placement)
-{
-    if (placement.passing != PASSED_ON_STACK || placement.is_indirect || !is_aggregate(type))
-        return placement.passing;
-    return locator->callee->is_gcc || !locator->callee->is_optimised ||
-           reads_stack(locator, placement.number, size_of(type));
-}
-
 static struct byte_origin origin_of(struct locator *locator, Dwarf_Die *parameter, uint64_t offset)
 {
     struct callee *callee = locator->callee;
@@ -312,13 +286,12 @@ struct placement locator_trace(struct locator *locator, Dwarf_Die *parameter, Dw
         return (struct placement){0};
     struct byte_origin origin = origin_of(locator, parameter, 0);
     struct content content = origin.content;
-    *is_spilled = origin.is_spilled;
+    *is_spilled = origin.is_spilled && !(origin.is_in_place && content.kind == CONTENT_STACK_WORD);
     struct placement placement = placement_of(content);
     placement.is_indirect = origin.is_indirect;
     bool is_whole = origin.is_indirect ? content.bits >= WORD_BITS && origin.bits >= size_of(type) * 8
                                        : min_u64(content.bits, origin.bits) >= bits_needed(type, placement);
-    return is_whole && !content.skipped && is_believable(locator, type, placement) ? placement
-                                                                                   : (struct placement){0};
+    return is_whole && !content.skipped && placement.passing ? placement : (struct placement){0};
 }
 
 /* Of a bool, only the lowest bit need be traced. */

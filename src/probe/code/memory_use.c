@@ -7,7 +7,6 @@
 
 #include "base/id_map.h"
 
-#include <dwarf.h>
 #include <string.h>
 
 #define MOST_STEPS 20000
@@ -35,7 +34,12 @@ struct pointer_walk {
     bool is_return;
     bool is_text;
     bool has_advanced; /* a pointer to the text has moved on from its start */
-    uint64_t missing;  /* a bit for each byte that has not been seen to be read */
+    /* What is known of the objects that the pointers lead to. See is_taken_as_read(). */
+    uint16_t read_levels; /* a bit for each level at which something is read */
+    bool is_overwritten;
+    bool is_first_link_overwritten;
+    bool calls_unknown_code;
+    uint64_t missing; /* a bit for each byte that has not been seen to be read */
     struct id_map visited;
     ARRAY(struct path) paths;
 };
@@ -65,21 +69,32 @@ static void note_library_call(struct pointer_walk *walk, const struct path *path
         uint8_t arguments; /* a bit for each argument whose text it reads */
         bool is_variadic;
     } readers[] = {
-        {" strlen strchr strrchr strdup puts fputs atoi atol strtol strtoul strtod getenv open open64 stat "
+        {" strlen strnlen strchr strrchr memchr strdup strndup puts fputs fwrite vprintf atoi atol strtol "
+         "strtoul strtod getenv open open64 stat "
          "stat64 access unlink opendir ",
          0x1, false},
-        {" strcmp strcasecmp strstr strspn strcspn fopen fopen64 ", 0x3, false},
-        {" strcpy stpcpy strcat __strcpy_chk openat openat64 ", 0x2, false},
+        {" strcmp strcasecmp strncmp strncasecmp strstr strspn strcspn strpbrk memcmp bcmp fopen fopen64 ",
+         0x3, false},
+        {" strcpy stpcpy strcat strncpy __strcpy_chk memcpy memmove __memcpy_chk openat openat64 write send "
+         "vfprintf ",
+         0x2, false},
         {" printf fprintf dprintf sprintf snprintf syslog __printf_chk __fprintf_chk __snprintf_chk ", 0x3e,
          true},
     };
-    const char *import = walk->is_text && step->access.is_absolute
+    const char *import = step->access.is_absolute
                              ? machine_code_import_at(&walk->file->code, (uint64_t)step->access.offset)
                              : NULL;
     if (!import)
         return;
     AUTO_FREE char *word = string_format(" %s ", import);
-    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+    if (strstr(" memset memcpy memmove ", word)) {
+        uint8_t written = path->registers[argument_registers[0]].level;
+        walk->is_overwritten |= written == walk->levels;
+        walk->is_first_link_overwritten |= written == 1;
+        if (strcmp(import, "memset") != 0)
+            walk->read_levels |= 1U << path->registers[argument_registers[1]].level;
+    }
+    for (size_t i = 0; walk->is_text && i < COUNT_OF(readers); i++) {
         for (size_t at = 0; at < COUNT_OF(argument_registers) && strstr(readers[i].names, word); at++) {
             struct pointer pointer = path->registers[argument_registers[at]];
             if ((readers[i].arguments >> at & 1) && is_at_end(walk, pointer) &&
@@ -95,6 +110,10 @@ static void note_library_call(struct pointer_walk *walk, const struct path *path
 static bool note_access(struct pointer_walk *walk, const struct path *path,
                         const struct memory_access *access, struct pointer place)
 {
+    walk->read_levels |= (unsigned)access->reads << place.level;
+    walk->is_first_link_overwritten |= access->writes && place.level == 1 &&
+                                       place.offset < walk->offsets[0] + WORD &&
+                                       walk->offsets[0] < place.offset + access->bytes;
     if (place.level != walk->levels || (access->is_indexed && !walk->is_text))
         return true;
     int64_t first = place.offset - walk->offsets[walk->levels - 1];
@@ -102,7 +121,9 @@ static bool note_access(struct pointer_walk *walk, const struct path *path,
     walk->has_advanced |= access->reads && access->is_indexed && (first == 0 || first == 1);
     if (access->reads || (access->writes && walk->is_return && !path->is_conditional))
         walk->missing &= ~bytes;
-    return !access->writes || !(bytes & walk->missing);
+    bool overwrites = access->writes && (bytes & walk->missing);
+    walk->is_overwritten |= overwrites;
+    return !overwrites;
 }
 
 /* What the instruction leaves in its first operand. `place` is the address of its operand in memory. */
@@ -173,6 +194,10 @@ static void follow(struct pointer_walk *walk, struct path path)
             id_map_add(&walk->visited, (uint32_t)path.address, 0);
         if (step.flow == FLOW_INDIRECT_CALL || step.flow == FLOW_INDIRECT_JUMP)
             note_library_call(walk, &path, &step);
+        /* A call through a register, or through the stack, may be of a function that the compiler knows. */
+        walk->calls_unknown_code |= step.flow == FLOW_INDIRECT_CALL && step.access.reads &&
+                                    !step.access.is_absolute && step.access.base != DWARF_STACK_POINTER &&
+                                    step.access.base != DWARF_FRAME_POINTER;
         if (!execute(walk, &path, &step) || step.flow == FLOW_END || step.flow == FLOW_INDIRECT_JUMP)
             return;
         path.is_conditional |= step.flow == FLOW_BRANCH;
@@ -196,6 +221,23 @@ static bool has_read_all(const struct pointer_walk *walk)
     return !walk->missing && (!walk->is_text || walk->has_advanced);
 }
 
+/*
+ * Whether the compiler must assume that the bytes are read, though the code is not seen to read them. LLVM
+ * knows only whether a function reads an argument's object at all, which bytes of that it overwrites first,
+ * and whether it reads any other memory. GCC knows each byte, unless the function calls unknown code.
+ */
+static bool is_taken_as_read(const struct callee *callee, const struct pointer_walk *walk,
+                             bool starts_at_argument)
+{
+    /* The first level of a global or of the stack has other objects too. */
+    if (walk->is_overwritten || (walk->levels == 1 && !starts_at_argument))
+        return false;
+    if (walk->read_levels >> walk->levels & 1)
+        return !callee->is_gcc || walk->calls_unknown_code;
+    return !callee->is_gcc && starts_at_argument && (walk->read_levels & 1U << 1) &&
+           !walk->is_first_link_overwritten && walk->calls_unknown_code;
+}
+
 static bool is_read(const struct callee *callee, const struct fetch *fetch, uint64_t variable, bool is_return)
 {
     struct pointer_walk walk = {.file = callee->file,
@@ -204,7 +246,8 @@ static bool is_read(const struct callee *callee, const struct fetch *fetch, uint
                                 .is_text = fetch_is_dynamic(fetch)};
     struct path entry = {0};
     if (fetch->value.source == FETCH_STACK_ARGUMENT)
-        walk.offsets[walk.levels++] = (int64_t)stack_argument_offset(fetch->value.number);
+        walk.offsets[walk.levels++] =
+            (int64_t)(stack_argument_offset(fetch->value.number) + fetch->value.shift / 8);
     if (fetch->value.source == FETCH_ARGUMENT)
         entry.registers[argument_registers[fetch->value.number]].level = 1;
     else if (walk.levels ||
@@ -223,32 +266,13 @@ static bool is_read(const struct callee *callee, const struct fetch *fetch, uint
         follow(&walk, walk.paths.items[i]);
     id_map_deinit(&walk.visited);
     free(walk.paths.items);
-    return bytes <= 64 && has_read_all(&walk);
-}
-
-/* Whether some caller may have been compiled together with the function. Clang leaves no sign of link-time
- * optimisation. */
-static bool has_informed_caller(const struct callee *callee)
-{
-    Dwarf_Die entry = callee->entry;
-    Dwarf_Die unit;
-    Dwarf_Attribute attribute;
-    const char *producer = dwarf_diecu(&entry, &unit, NULL, NULL)
-                               ? dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute))
-                               : NULL;
-    bool is_compiled_apart =
-        callee->is_gcc && producer && !strstr(producer, "GIMPLE") && dwarf_haspc(&unit, callee->start) > 0;
-    size_t count;
-    const struct branch *branches = callee_file_branches_to(callee->file, callee->start, &count);
-    for (size_t i = 0; i < count; i++)
-        if (!is_compiled_apart || dwarf_haspc(&unit, branches[i].from) != 0)
-            return true;
-    return !callee_file_symbol_at(callee->file, callee->start);
+    return (bytes <= 64 && has_read_all(&walk)) ||
+           is_taken_as_read(callee, &walk, !walk.is_global && !entry.registers[DWARF_STACK_POINTER].level);
 }
 
 bool memory_may_be_stale(const struct callee *callee, const struct fetch *fetch, uint64_t variable,
                          bool is_return)
 {
-    return callee->was_analysed && has_informed_caller(callee) &&
+    return callee->was_analysed && callee_has_informed_caller(callee) &&
            !is_read(callee, fetch, variable, is_return);
 }

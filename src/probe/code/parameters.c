@@ -6,7 +6,9 @@
  */
 #include "probe/code/parameters.h"
 
+#include "probe/code/argument_use.h"
 #include "probe/code/locations.h"
+#include "probe/lengths.h"
 #include "probe/types.h"
 
 #include <dwarf.h>
@@ -19,6 +21,7 @@
 
 struct parameter_candidate {
     Dwarf_Die entry;
+    struct placement as_declared; /* even if the compiler was not bound by that */
     struct placement by_abi;
     struct placement traced;
     bool is_spilled;
@@ -45,11 +48,27 @@ static Dwarf_Die first_origin_of(Dwarf_Die entry)
     return entry;
 }
 
+/* With link-time optimisation, GCC may list a parameter twice, and give only one of the two a location. */
+static bool merge_repeated(struct parameter_candidates *list, Dwarf_Die parameter)
+{
+    const void *origin = first_origin_of(parameter).addr;
+    for (size_t i = 0; origin != parameter.addr && i < list->count; i++) {
+        Dwarf_Die *listed = &list->items[i].entry;
+        if (first_origin_of(*listed).addr == origin) {
+            *listed = dwarf_hasattr(listed, DW_AT_location) ? *listed : parameter;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void list_children(Dwarf_Die *parent, bool is_pack, struct parameter_candidates *list)
 {
     Dwarf_Die child;
     FOR_EACH_CHILD (child, parent) {
         int tag = dwarf_tag(&child);
+        if (tag == DW_TAG_formal_parameter && !is_pack && merge_repeated(list, child))
+            continue;
         if (tag == DW_TAG_GNU_formal_parameter_pack && !is_pack)
             list_children(&child, true, list);
         else if (tag == DW_TAG_formal_parameter && list->count < PARAMETER_LIMIT)
@@ -249,11 +268,28 @@ static bool lacks_some(struct callee *callee, struct parameter_candidates *list)
     return symbol && callee->is_c && !callee->is_gcc && listed < count_mangled_parameters(symbol);
 }
 
+/* LLVM's callers do not pass what they see to be unused. GCC's do, but may leave a struct unfilled. */
 static bool may_use_abi(const struct callee *callee, const struct parameter_candidate *candidate,
-                        bool agrees_with_abi)
+                        Dwarf_Die *type, bool agrees_with_abi)
 {
-    /* LLVM's callers do not pass what they see to be unused. GCC's do, but may leave a struct unfilled. */
-    return agrees_with_abi && !(callee->is_optimised && (!callee->is_gcc || candidate->by_abi.is_indirect));
+    struct placement place = candidate->by_abi;
+    if (!agrees_with_abi || !place.passing)
+        return false;
+    if (!callee->is_optimised || (callee->is_gcc && !place.is_indirect))
+        return true;
+    bool is_one_register =
+        place.passing == PASSED_IN_REGISTER && !place.is_indirect && size_of(type) <= sizeof(uint64_t);
+    return (is_one_register &&
+            argument_register_is_used(&callee->file->code, callee->start, callee->end, place.number)) ||
+           !callee_has_informed_caller(callee);
+}
+
+/* LLVM marks a function whose parameters it has changed as one that a debugger must not call. */
+static bool has_usual_convention(const struct callee *callee)
+{
+    Dwarf_Die entry = callee->entry;
+    uint64_t convention = number_of(&entry, DW_AT_calling_convention, DW_CC_normal);
+    return convention == DW_CC_normal || convention == DW_CC_nocall;
 }
 
 static struct placement choose_placement(const struct callee *callee,
@@ -263,10 +299,13 @@ static struct placement choose_placement(const struct callee *callee,
     struct placement traced = candidate->traced;
     /* Of a struct that is passed by its address on the stack, LLVM gives that place as if it held the struct.
      */
+    bool is_copied =
+        candidate->as_declared.passing && !candidate->as_declared.is_indirect && has_usual_convention(callee);
     if (!callee->is_gcc && is_aggregate(type) && traced.passing == PASSED_ON_STACK && !traced.is_indirect &&
-        !placements_equal(traced, candidate->by_abi))
+        !placements_equal(traced, candidate->by_abi) && !(is_copied && size_of(type) > 2 * sizeof(uint64_t)))
         return (struct placement){0};
-    return traced.passing || !may_use_abi(callee, candidate, agrees_with_abi) ? traced : candidate->by_abi;
+    return traced.passing || !may_use_abi(callee, candidate, type, agrees_with_abi) ? traced
+                                                                                    : candidate->by_abi;
 }
 
 /* The piece of the ABI's that has the start of `traced`, if that is a word in the same kind of register. */
@@ -279,14 +318,6 @@ static const struct piece *word_holding(const struct pieces *by_abi, const struc
     return NULL;
 }
 
-/* LLVM marks a function whose parameters it has changed as one that a debugger must not call. */
-static bool has_usual_convention(const struct callee *callee)
-{
-    Dwarf_Die entry = callee->entry;
-    uint64_t convention = number_of(&entry, DW_AT_calling_convention, DW_CC_normal);
-    return convention == DW_CC_normal || convention == DW_CC_nocall;
-}
-
 static struct pieces choose_pieces(const struct callee *callee, const struct parameter_candidate *candidate,
                                    struct parameter *parameter, bool agrees_with_abi)
 {
@@ -297,7 +328,7 @@ static struct pieces choose_pieces(const struct callee *callee, const struct par
         return (struct pieces){{{0, (uint32_t)size_of(&parameter->type), 0, first}}, 1};
     bool has_abi = candidate->by_abi.passing && agrees_with_abi;
     if (has_abi && placements_equal(first, candidate->by_abi) &&
-        may_use_abi(callee, candidate, agrees_with_abi))
+        may_use_abi(callee, candidate, &parameter->type, agrees_with_abi))
         return candidate->abi_pieces;
     struct pieces pieces = candidate->traced_pieces;
     for (struct piece *piece = pieces.items; piece < pieces.items + pieces.count; piece++) {
@@ -331,8 +362,8 @@ void parameters_locate(struct callee *callee, struct parameters *parameters)
         usage.is_unknown |= !has_type;
         if (!has_type)
             continue;
-        struct placement by_abi = abi_place_parameter(&parameter->type, &usage, &candidate->abi_pieces);
-        candidate->by_abi = callee->keeps_parameters ? by_abi : (struct placement){0};
+        candidate->as_declared = abi_place_parameter(&parameter->type, &usage, &candidate->abi_pieces);
+        candidate->by_abi = callee->keeps_parameters ? candidate->as_declared : (struct placement){0};
         candidate->traced =
             locator_trace(locator, &candidate->entry, &parameter->type, &candidate->is_spilled);
         if (is_aggregate(&parameter->type) && !candidate->traced.is_indirect)
@@ -350,5 +381,6 @@ void parameters_locate(struct callee *callee, struct parameters *parameters)
             continue;
         parameter->placement = choose_placement(callee, &list->items[i], &parameter->type, agrees);
         parameter->pieces = choose_pieces(callee, &list->items[i], parameter, agrees);
+        parameter->has_length = i + 1 < list->count && parameter_is_length_of(parameter + 1, parameter);
     }
 }

@@ -15,6 +15,7 @@ struct parameter {
     /* LLVM has left it in the frame, as in a debug build. So it had to assume that what it points to is read.
      */
     bool is_in_frame;
+    bool has_length;       /* if it points to characters, the next parameter says how many they are at most */
     bool is_only_at_entry; /* a result whose address is the first argument, but may not be returned */
 };
 

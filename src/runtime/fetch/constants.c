@@ -56,6 +56,11 @@ static bool stays_loaded(const void *module, uintptr_t function)
     return !module || (running && LOAD(running->data) == module);
 }
 
+bool constants_hold(uintptr_t address)
+{
+    return code_ranges_find(&constants->segments, address);
+}
+
 uint32_t constants_generation(void)
 {
     return LOAD_ACQUIRE(constants->generation);

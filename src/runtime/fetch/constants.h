@@ -8,9 +8,12 @@
 #include <link.h>
 
 /*
- * These three are safe in a hook and in a signal handler. `function` is an address in the module that is
+ * These four are safe in a hook and in a signal handler. `function` is an address in the module that is
  * running, or 0 if that is not known.
  */
+
+/* Whether the address lies in a read-only segment. */
+bool constants_hold(uintptr_t address);
 
 /* Take this before reading the bytes that constants_keep() is given. */
 uint32_t constants_generation(void);

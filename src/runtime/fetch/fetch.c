@@ -6,6 +6,7 @@
 
 #include "arch/vectors.h"
 #include "runtime/events/tail.h"
+#include "runtime/fetch/constants.h"
 #include "runtime/fetch/memory_reader.h"
 #include "runtime/fetch/thread_locals.h"
 
@@ -206,7 +207,13 @@ static enum read_outcome find_items(struct fetching *fetching, const struct fetc
     if (of_count != READ_DONE)
         return of_count;
     *count = extend_bits(*count, 0, (unsigned)size * 8, path->is_signed);
-    return (int64_t)*count < 0 ? READ_FAULT : outcome;
+    uint64_t factor = 1;
+    const struct fetch_path other = {.source = FETCH_ARGUMENT, .number = fetch->count_factor - 1};
+    if ((fetch->count_factor && !read_source(fetching, &other, &factor)) ||
+        __builtin_mul_overflow(*count, factor, count))
+        return READ_FAULT;
+    /* Many functions take -1 to mean that a string ends at its NUL. */
+    return (int64_t)*count < 0 && !fetch->ends_at_nul ? READ_FAULT : outcome;
 }
 
 /* A string that has a count may hold NULs, but its field ends at the first. So they are spelt out. */
@@ -261,6 +268,13 @@ static enum read_outcome add_array(struct fetching *fetching, uintptr_t address,
     return READ_DONE;
 }
 
+/* No caller can have left a constant unwritten, if the way to it has led through no other memory. */
+static bool is_constant_text(const struct fetch *fetch, uintptr_t address)
+{
+    return fetch->value.step_count == 1 && !fetch->count.step_count && !fetch->is_libcxx_string &&
+           (!address || constants_hold(address));
+}
+
 static enum read_outcome fetch_dynamic(struct fetching *fetching, const struct fetch *fetch, size_t index)
 {
     struct ftrail_tail *tail = &fetching->tail;
@@ -270,6 +284,8 @@ static enum read_outcome fetch_dynamic(struct fetching *fetching, const struct f
     uint64_t count = STRING_MAX_BYTES;
     uint32_t location = 0;
     enum read_outcome outcome = is_name ? READ_DONE : find_items(fetching, fetch, index, &address, &count);
+    if (outcome == READ_DONE && fetch->may_be_null && !address)
+        outcome = READ_FAULT;
     if (is_name)
         location = tail_add_string(tail, fetching->inputs->thread->name, THREAD_NAME_BYTES);
     else if (outcome == READ_DONE && is_text)
@@ -283,6 +299,12 @@ static enum read_outcome fetch_dynamic(struct fetching *fetching, const struct f
             tail, fetch->may_be_null && !address ? FETCHED_NULL_TEXT : FETCHED_FAULT_TEXT, SIZE_MAX);
     else if (outcome == READ_FAULT)
         location = tail_add_array(tail, 0, 1);
+    /* The second NUL lifts the mark (event/print/stale.h). */
+    if (fetch->may_be_stale && is_text && location && tail->size < tail->limit &&
+        is_constant_text(fetch, address)) {
+        tail->record[tail->size++] = '\0';
+        location += 1 << 16;
+    }
     memcpy(fetching->values + fetch->offset, &location, sizeof location);
     return outcome;
 }
