@@ -89,6 +89,17 @@ CASES
         'depth=5 label=main error=40 depth=6 label=rain error=41 depth=5 label=main error=40 depth=6 label=rain error=41'
 }
 
+@test "a probe of a call into libc reads libc's variables, and not the caller's" {
+    compile gcc values/thread_locals.c program -g -O0 -pthread
+    gcc -g -shared -fPIC -DLIBRARY=10 "$ROOT/tests/values/thread_locals.c" -o libstep.so
+    local libc entry offset
+    libc=$(ldd program | awk '/libc\.so/ { print $3 }')
+    entry=$(readelf -h "$libc" | awk '/Entry/ { print $4 }')
+    offset=$(readelf -W --dyn-syms "$libc" | awk '$8 ~ /^errno@/ { print $2 }')
+    matches "$(probed "f pthread_join entry=@+24 by_name=@errno:s32 by_offset=+0x$offset(\$tls):s32" ./program ./libstep.so |
+        head -1)" "^entry=$entry by_name=([1-9][0-9]*) by_offset=\\1$"
+}
+
 # reads PLACE DEFINITION: how many system calls 20 records take. Their text is left in the file "records".
 reads() {
     # LeakSanitizer cannot run under ptrace.

@@ -254,6 +254,11 @@ CASES
     rustc -g "$ROOT/tests/values/greeting.rs" -o program
     equal "$(probed 'f greeting::greet $arg*' 'r greeting::greet $retval times')" \
         $'name="ello" times=7 is_loud=true pitch=0.5\narg1=14.5 times=7'
+    equal "$(marked 'f greeting::relay count' 'f greeting::take order.id')" $'id=4\ncount=1'
+    # An older rustc probes a large frame with a call, which hides the frame's size.
+    if ! nm program | grep -q __rust_probestack; then
+        equal "$(probed 'f greeting::wide count')" count=1
+    fi
     refuses <<<'f greeting::greet $arg2|write .times. for that parameter'
 }
 

@@ -52,11 +52,17 @@ void locator_init(struct locator *locator, struct callee *callee)
     Dwarf_Attribute attribute;
     Dwarf_Op *base;
     size_t count;
-    if (dwarf_getlocation(dwarf_attr(&callee->entry, DW_AT_frame_base, &attribute), &base, &count) != 0 ||
-        count != 1)
+    if (dwarf_getlocation(dwarf_attr(&callee->entry, DW_AT_frame_base, &attribute), &base, &count) != 0)
+        return;
+    /* LLVM adds an offset where it probes the pages of a large frame. */
+    bool has_offset = count == 3 && base->atom == DW_OP_call_frame_cfa && base[1].atom == DW_OP_consts &&
+                      base[2].atom == DW_OP_plus;
+    if (count != 1 && !has_offset)
         return;
     if (base->atom == DW_OP_call_frame_cfa && callee->file->code.decoder)
-        locator->frame_base = (struct content){CONTENT_ADDRESS, CALL_PUSHED_BYTES, .bits = WORD_BITS};
+        locator->frame_base =
+            content_plus((struct content){CONTENT_ADDRESS, CALL_PUSHED_BYTES, .bits = WORD_BITS},
+                         has_offset ? (int64_t)base[1].number : 0);
     else if (base->atom == DW_OP_reg0 + DWARF_STACK_POINTER)
         locator->frame_base = locator->stack_pointer;
     else if (base->atom == DW_OP_reg0 + DWARF_FRAME_POINTER)

@@ -1,7 +1,8 @@
 /*
  * A fetch is a chain of pointers that ends in some bytes. The walk follows those pointers from register to
- * register, along the function's branches and into its direct calls. One path that reads the bytes is enough,
- * since the caller cannot know that it is not taken. A pointer that the walk loses proves nothing.
+ * register and through the frame, along the function's branches and into its direct calls. One path that
+ * reads the bytes is enough, since the caller cannot know that it is not taken. A pointer that the walk loses
+ * proves nothing.
  */
 #include "probe/code/memory_use.h"
 
@@ -10,6 +11,7 @@
 #include <string.h>
 
 #define MOST_STEPS 20000
+#define MOST_SPILLS 4
 #define WORD ((int64_t)sizeof(uint64_t))
 
 static const uint8_t argument_registers[] = {ARGUMENT_REGISTERS};
@@ -20,10 +22,17 @@ struct pointer {
     int64_t offset;
 };
 
+/* A pointer that the code has put in its frame. */
+struct spill {
+    int64_t place; /* from the stack pointer */
+    struct pointer pointer;
+};
+
 struct path {
     uint64_t address;
     bool is_conditional;
     struct pointer registers[GENERAL_REGISTERS];
+    struct spill spills[MOST_SPILLS];
 };
 
 struct pointer_walk {
@@ -143,9 +152,44 @@ static struct pointer result_of(const struct pointer_walk *walk, const struct pa
         return (struct pointer){0};
     if (!step->from.is_memory)
         return pointer_in(path, step->from.number);
+    for (const struct spill *spill = path->spills; spill < path->spills + MOST_SPILLS; spill++)
+        if (spill->pointer.level && step->access.base == DWARF_STACK_POINTER &&
+            spill->place == step->access.offset)
+            return spill->pointer;
     bool is_next =
         place.level && place.level < walk->levels && place.offset == walk->offsets[place.level - 1];
     return (struct pointer){.level = is_next ? place.level + 1 : 0};
+}
+
+static void move_spills(struct path *path, int64_t stack_change)
+{
+    for (struct spill *spill = path->spills; spill < path->spills + MOST_SPILLS; spill++) {
+        spill->place -= stack_change;
+        if (spill->place < 0)
+            spill->pointer.level = 0;
+    }
+}
+
+/* `stored` is what the instruction leaves in its first operand. */
+static void note_spills(struct path *path, const struct step *step, struct pointer stored)
+{
+    const struct memory_access *access = &step->access;
+    if (step->effect == EFFECT_PUSH || step->effect == EFFECT_POP) {
+        move_spills(path, step->effect == EFFECT_POP ? WORD : -WORD);
+    } else if (flow_is_call(step->flow)) {
+        move_spills(path, -CALL_PUSHED_BYTES);
+    } else if (step->writes & REGISTER_BIT(DWARF_STACK_POINTER)) {
+        move_spills(path, step->effect == EFFECT_ADD ? step->constant : INT32_MAX);
+    } else if (access->writes && access->base == DWARF_STACK_POINTER && !access->is_indexed) {
+        struct spill *vacant = NULL;
+        for (struct spill *spill = path->spills; spill < path->spills + MOST_SPILLS; spill++) {
+            if (spill->place < access->offset + access->bytes && access->offset < spill->place + WORD)
+                spill->pointer.level = 0;
+            vacant = spill->pointer.level ? vacant : spill;
+        }
+        if (vacant && step->effect == EFFECT_COPY)
+            *vacant = (struct spill){access->offset, stored};
+    }
 }
 
 static bool execute(struct pointer_walk *walk, struct path *path, const struct step *step)
@@ -156,6 +200,7 @@ static bool execute(struct pointer_walk *walk, struct path *path, const struct s
     if (!note_access(walk, path, &step->access, place))
         return false;
     struct pointer result = result_of(walk, path, step, place);
+    note_spills(path, step, result);
     struct pointer stack = path->registers[DWARF_STACK_POINTER];
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
         if (step->writes & REGISTER_BIT(number))
@@ -179,6 +224,8 @@ static void branch_to(struct pointer_walk *walk, struct path path, uint64_t addr
     bool has_pointer = walk->is_global;
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
         has_pointer |= path.registers[number].level;
+    for (size_t i = 0; i < MOST_SPILLS; i++)
+        has_pointer |= path.spills[i].pointer.level;
     path.address = address;
     if (has_pointer)
         ARRAY_PUSH(walk->paths, path);
@@ -208,6 +255,7 @@ static void follow(struct pointer_walk *walk, struct path path)
                 if (!(PRESERVED_REGISTERS & REGISTER_BIT(number)))
                     path.registers[number].level = 0;
             path.registers[DWARF_STACK_POINTER].offset += CALL_PUSHED_BYTES;
+            move_spills(&path, CALL_PUSHED_BYTES);
         }
         path.address = step.flow == FLOW_JUMP ? step.target : step.next;
         /* Another function follows a call that never returns. */

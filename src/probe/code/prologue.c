@@ -34,7 +34,7 @@ struct content prologue_load(const struct prologue *prologue, struct content add
     for (const struct store *store = prologue->stores; store < prologue->stores + prologue->store_count;
          store++) {
         uint64_t into = (uint64_t)address.number - (uint64_t)store->address.number;
-        if (store->address.kind != address.kind)
+        if (store->address.kind != address.kind || (earliest && store->is_push))
             continue;
         if (into < store->bytes) {
             content = content_after(store->content, into);
@@ -116,11 +116,11 @@ static void take_step(struct prologue *prologue, const struct step *step)
     struct content upper = upper_word_of(prologue, step);
     bool is_two_words = upper.kind && result.bits <= WORD_BITS;
     if (to.is_memory && address.kind)
-        prologue->stores[prologue->store_count++] =
-            (struct store){address, is_two_words ? WORD_BYTES : to.bytes, result};
+        prologue->stores[prologue->store_count++] = (struct store){
+            address, is_two_words ? WORD_BYTES : to.bytes, step->effect == EFFECT_PUSH, result};
     if (to.is_memory && address.kind && is_two_words)
         prologue->stores[prologue->store_count++] =
-            (struct store){content_plus(address, WORD_BYTES), WORD_BYTES, upper};
+            (struct store){content_plus(address, WORD_BYTES), WORD_BYTES, false, upper};
 
     uint64_t lost = flow_is_call(step->flow) ? ~PRESERVED_REGISTERS : step->writes;
     for (unsigned number = 0; number < FOLLOWED_REGISTERS; number++)

@@ -33,6 +33,7 @@ struct prologue {
     struct store {
         struct content address;
         unsigned bytes;
+        bool is_push;
         struct content content;
     } stores[2 * PROLOGUE_MAX_STEPS];
 };
@@ -41,7 +42,8 @@ struct prologue {
 void prologue_follow(struct prologue *prologue, const struct machine_code *code, uint64_t entry,
                      uint64_t stop);
 
-/* What the stack holds at `address` now, or with `earliest` what was first stored there. */
+/* What the stack holds at `address` now, or with `earliest` what was first stored there. A push does not
+ * count for that, since it may only make room. */
 struct content prologue_load(const struct prologue *prologue, struct content address, bool earliest);
 
 /* What is left without the lowest `bytes`. */

@@ -119,9 +119,10 @@ static void rebase_on_usdt(struct fetch_path *path, const struct usdt_probed *si
 }
 
 /* `usdt` is NULL for a function. */
-static struct point *create_point(const struct defined_probe *probe, uintptr_t address,
-                                  const struct usdt_probed *usdt, const struct dl_phdr_info *loaded)
+static struct point *create_point(const struct defined_probe *probe, struct probed_code code,
+                                  const struct usdt_probed *usdt)
 {
+    uintptr_t address = code.address;
     /*
      * A point from an earlier trail is reused only for the same definition at the same address, since a
      * preempted thread may still be reading it.
@@ -140,8 +141,8 @@ static struct point *create_point(const struct defined_probe *probe, uintptr_t a
     bool is_new = !point->address;
     for (struct fetch *fetch = points->definition.fetches;
          fetch < points->definition.fetches + points->definition.fetch_count; fetch++) {
-        fetch_path_link(&fetch->value, address, loaded);
-        fetch_path_link(&fetch->count, address, loaded);
+        fetch_path_link(&fetch->value, code);
+        fetch_path_link(&fetch->count, code);
         if (usdt) {
             rebase_on_usdt(&fetch->value, usdt,
                            fetch->style == FETCH_REAL && !fetch->value.step_count ? fetch->size : 0);
@@ -191,7 +192,8 @@ unsigned points_choose(const struct site *site, const struct function_name *name
             continue;
         }
         struct point *point = find_point(probe, address, 0);
-        if (!point && !(point = create_point(probe, address, NULL, loaded)))
+        if (!point && !(point = create_point(
+                            probe, (struct probed_code){address, loaded, site->is_library_call}, NULL)))
             continue;
         STORE_RELEASE(point->function, site->function);
         choice |= point->definition.is_return ? CHOICE_RETURN_PROBE : CHOICE_ENTRY_PROBE;
@@ -225,7 +227,8 @@ bool points_choose_usdt(const struct usdt_probed *site, const struct dl_phdr_inf
         if (!probe->is_wanted || !probe_selects_usdt(probe->target, site->event))
             continue;
         struct point *point = find_point(probe, site->address, site->id);
-        if (!point && !(point = create_point(probe, site->address, site, loaded)))
+        if (!point &&
+            !(point = create_point(probe, (struct probed_code){site->address, loaded, false}, site)))
             continue;
         STORE_RELEASE(point->function, site->id);
         has_any = true;

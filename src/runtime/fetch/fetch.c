@@ -103,10 +103,10 @@ static bool read_source(struct fetching *fetching, const struct fetch_path *path
                 ->registers[path->source == FETCH_ARGUMENT ? argument_registers[path->number] : path->number];
         return true;
     case FETCH_THREAD_LOCAL:
-        if (path->constant)
-            *word =
-                thread_locals_find((const struct thread_locals *)path->constant, (size_t)path->offsets[0]);
-        return path->constant;
+        *word = path->constant ? thread_locals_find((const struct thread_locals *)path->constant,
+                                                    fetching->reader.place, (size_t)path->offsets[0])
+                               : 0;
+        return *word;
     default:
         *word = path->constant;
         return path->source != FETCH_NOTHING;

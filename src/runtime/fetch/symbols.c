@@ -6,8 +6,10 @@
 #include "runtime/core/loader.h"
 #include "runtime/fetch/thread_locals.h"
 #include "runtime/patch/module_file.h"
+#include "runtime/patch/module_memory.h"
 #include "runtime/trail/publish.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -64,16 +66,14 @@ static struct variable find_variable(struct span symbol, uintptr_t address, cons
     }
     if (path)
         elf_close(&file);
-    if (!is_own && !exported.in_module)
-        publish_note("a probe reads @%s, which is no variable of %s; it records (fault)", name,
-                     path ? path : "its module");
     return is_own && !exported.in_module ? own : exported;
 }
 
-static void link_thread_local(struct fetch_path *path, uintptr_t in_module, uint64_t offset)
+/* `is_beside` says that the variables are those of the probed code's module, which outlives its probes. */
+static void link_thread_local(struct fetch_path *path, uintptr_t in_module, uint64_t offset, bool is_beside)
 {
     path->source = FETCH_THREAD_LOCAL;
-    path->constant = (uintptr_t)thread_locals_create(in_module);
+    path->constant = (uintptr_t)thread_locals_create(in_module, is_beside);
     path->offsets[0] = (int32_t)((uint64_t)path->offsets[0] + offset);
     if (!path->constant)
         publish_note(
@@ -81,20 +81,61 @@ static void link_thread_local(struct fetch_path *path, uintptr_t in_module, uint
             "where they are; it records (fault)");
 }
 
-void fetch_path_link(struct fetch_path *path, uintptr_t address, const struct dl_phdr_info *loaded)
+struct module_search {
+    uintptr_t address;
+    struct dl_phdr_info loaded;
+};
+
+static bool module_holds(const struct dl_phdr_info *loaded, uintptr_t address)
 {
-    if (path->source == FETCH_THREAD_LOCAL) {
-        link_thread_local(path, address, 0);
-    } else if (path->source == FETCH_SYMBOL && !path->symbol.length) {
-        path->constant = loaded->dlpi_addr +
-                         probe_file_start(loaded->dlpi_phdr, loaded->dlpi_phnum, address - loaded->dlpi_addr);
-    } else if (path->source == FETCH_SYMBOL) {
-        struct variable variable = find_variable(path->symbol, address, loaded);
-        if (ELF64_ST_TYPE(variable.symbol.st_info) == STT_TLS)
-            link_thread_local(path, variable.in_module, variable.symbol.st_value);
-        else if (variable.in_module)
-            path->constant = variable.bias + variable.symbol.st_value;
-        else
-            path->source = FETCH_NOTHING;
+    uintptr_t start;
+    uintptr_t end;
+    module_extent(loaded, &start, &end);
+    return address - start < end - start;
+}
+
+static int copy_if_holding(struct dl_phdr_info *loaded, size_t size, void *context)
+{
+    (void)size;
+    struct module_search *search = context;
+    search->loaded = *loaded;
+    return module_holds(loaded, search->address);
+}
+
+/* Where libc is called, a name is first looked for in the caller's module. */
+static void link_symbol(struct fetch_path *path, struct probed_code code,
+                        const struct module_search *function)
+{
+    struct variable variable = find_variable(path->symbol, code.address, code.loaded);
+    if (!variable.in_module && code.is_call_into_libc)
+        variable = find_variable(path->symbol, function->address, &function->loaded);
+    if (!variable.in_module) {
+        publish_note("a probe reads @%.*s, which is no variable of %s; it records (fault)",
+                     (int)path->symbol.length, path->symbol.start,
+                     *code.loaded->dlpi_name ? code.loaded->dlpi_name : program_invocation_short_name);
+        path->source = FETCH_NOTHING;
+    } else if (ELF64_ST_TYPE(variable.symbol.st_info) == STT_TLS) {
+        link_thread_local(path, variable.in_module, variable.symbol.st_value,
+                          module_holds(code.loaded, variable.in_module));
+    } else {
+        path->constant = variable.bias + variable.symbol.st_value;
     }
+}
+
+void fetch_path_link(struct fetch_path *path, struct probed_code code)
+{
+    if (path->source != FETCH_THREAD_LOCAL && path->source != FETCH_SYMBOL)
+        return;
+    struct module_search function = {code.is_call_into_libc ? (uintptr_t)loader_libc("getpid") : code.address,
+                                     *code.loaded};
+    const struct dl_phdr_info *loaded = &function.loaded;
+    if (code.is_call_into_libc && !loader.iterate_modules(copy_if_holding, &function))
+        path->source = FETCH_NOTHING;
+    else if (path->source == FETCH_THREAD_LOCAL)
+        link_thread_local(path, function.address, 0, !code.is_call_into_libc);
+    else if (path->symbol.length)
+        link_symbol(path, code, &function);
+    else
+        path->constant = loaded->dlpi_addr + probe_file_start(loaded->dlpi_phdr, loaded->dlpi_phnum,
+                                                              function.address - loaded->dlpi_addr);
 }

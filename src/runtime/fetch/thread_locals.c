@@ -10,7 +10,6 @@
 
 #include "runtime/core/heap.h"
 #include "runtime/core/loader.h"
-#include "runtime/fetch/memory_reader.h"
 #include "runtime/patch/module_memory.h"
 
 #include <dlfcn.h>
@@ -27,6 +26,7 @@ struct thread_locals {
     uintptr_t image;   /* the initial values, which zeros follow */
     size_t image_bytes;
     size_t bytes;
+    bool stays_loaded; /* if not, the loader may have freed `given_offset` */
 };
 
 /* The entry before the first has the DTV's length, and the first has its generation. */
@@ -84,6 +84,8 @@ static void describe_library(struct locals_search *search)
     search->locals.given_offset = (const ptrdiff_t *)((char *)found.dlfo_link_map +
                                                       offset_of(search, "_thread_db_link_map_l_tls_offset"));
     search->locals.dtv_offset = offset_of(search, "_thread_db_pthread_dtvp");
+    if (!search->is_incomplete && *search->locals.given_offset > 0)
+        search->locals.offset = THREAD_LOCALS_DIRECTION * *search->locals.given_offset;
     find_generation(search);
 }
 
@@ -110,24 +112,28 @@ static int describe_if_holding(struct dl_phdr_info *loaded, size_t size, void *c
     return 1;
 }
 
-const struct thread_locals *thread_locals_create(uintptr_t address)
+const struct thread_locals *thread_locals_create(uintptr_t address, bool stays_loaded)
 {
     struct locals_search search = {.address = address};
     loader.iterate_modules(describe_if_holding, &search);
     struct thread_locals *locals =
         search.locals.bytes && !search.is_incomplete ? heap_take(sizeof *locals) : NULL;
+    search.locals.stays_loaded = stays_loaded;
     if (locals)
         *locals = search.locals;
     return locals;
 }
 
-uintptr_t thread_locals_find(const struct thread_locals *locals, size_t offset)
+uintptr_t thread_locals_find(const struct thread_locals *locals, struct reading_place place, size_t offset)
 {
     static const char zeros[VIEW_MAX_BYTES];
     uintptr_t thread_pointer = (uintptr_t)__builtin_thread_pointer();
-    ptrdiff_t fixed = locals->offset;
-    if (!fixed && LOAD(*locals->given_offset) > 0)
-        fixed = THREAD_LOCALS_DIRECTION * LOAD(*locals->given_offset);
+    ptrdiff_t given = 0;
+    if (!locals->offset && locals->stays_loaded)
+        given = LOAD(*locals->given_offset);
+    else if (!locals->offset && !memory_read(place, (uintptr_t)locals->given_offset, sizeof given, &given))
+        return 0;
+    ptrdiff_t fixed = given > 0 ? THREAD_LOCALS_DIRECTION * given : locals->offset;
     if (fixed)
         return thread_pointer + (uintptr_t)fixed;
     const struct dtv_entry *dtv = *(const struct dtv_entry *const *)(thread_pointer + locals->dtv_offset);
