@@ -132,13 +132,16 @@ served() {
 
 @test "every link in the docs leads to a file, and to a heading in it" {
     local page link file broken=
-    for page in "$ROOT"/*.md "$ROOT"/docs/*.md; do
+    local -A headings
+    cd "$ROOT"
+    for page in ./*.md ./docs/*.md; do
+        headings[$page]=$(sed -n 's/^#\+ //p' "$page" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-' | xargs printf ' %s ')
+    done
+    for page in "${!headings[@]}"; do
         while read -r link; do
             file=${link%%#*}
-            file=$(realpath -m "$(dirname "$page")/${file:-${page##*/}}")
-            [[ -e $file && ($link != *'#'* ||
-                $(sed -n 's/^#\+ //p' "$file" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-' | xargs printf ' %s ') == *" ${link#*#} "*) ]] ||
-                broken+=" ${page##*/}:$link"
+            file=${page%/*}/${file:-${page##*/}}
+            [[ -e $file && ($link != *'#'* || ${headings[${file/docs\/..\//}]-} == *" ${link#*#} "*) ]] || broken+=" $page:$link"
         done < <(sed '/^```/,/^```/d' "$page" | grep -oP '\]\(\K(?!https?:)[^) ]+')
     done
     equal "$broken" ""
