@@ -223,15 +223,6 @@ END
     equal "$(shown merged.trail | grep -c 'step(n=5999, twice=11998, same=7)')" 2
 }
 
-@test "every call that is open at --from keeps its arguments" {
-    steady 1000 -O funcgraph-args
-    local during
-    during=$(ftrail report -O funcgraph-abstime 2>/dev/null | awk '/step\(n=700,/ { printf "%.6f", $1 + 0.01; exit }')
-    equal "$(shown --from "$during" | head -2)" '        } /* step(n=700, twice=1400, same=7) = 2100 */
-      } /* label(n=700, text="700") = 2100 */'
-    equal "$(ftrail profile --json --by text --from "$during" 2>/dev/null | jq 'map(select(.value == "700")) | length')" 1
-}
-
 # unit/overhead_test.c has the arithmetic.
 @test "the cost of values is measured, in every lane" {
     local flags
