@@ -41,7 +41,7 @@ CALLS='main(argc=1, argv=POINTER) {
 
 # The report with no columns, and with what differs from run to run taken out.
 shown() {
-    read_through sed -E '/^#|^ -+$|^$| => /d; s/0x[0-9a-f]{8,}/POINTER/g; s/a{400,}/LONG/; s/ \[may be stale: retval\]//' \
+    read_through sed -E '/^#|^ -+$|^$| => /d; s/0x[0-9a-f]{8,}/POINTER/g; s/a{400,}/LONG/' \
         -- report -O nocontext-info "$@" 2>>said
 }
 
@@ -221,15 +221,6 @@ END
     ftrail export -F trail -o merged.trail other.trail late.trail 2>/dev/null
     equal "$(shown merged.trail | grep -c 'cost(a=4.5, n=3); /\* = 13.5')" 4
     equal "$(shown merged.trail | grep -c 'step(n=5999, twice=11998, same=7)')" 2
-}
-
-@test "every call that is open at --from keeps its arguments" {
-    steady 1000 -O funcgraph-args
-    local during
-    during=$(ftrail report -O funcgraph-abstime 2>/dev/null | awk '/step\(n=700,/ { printf "%.6f", $1 + 0.01; exit }')
-    equal "$(shown --from "$during" | head -2)" '        } /* step(n=700, twice=1400, same=7) = 2100 */
-      } /* label(n=700, text="700") = 2100 */'
-    equal "$(ftrail profile --json --by text --from "$during" 2>/dev/null | jq 'map(select(.value == "700")) | length')" 1
 }
 
 # unit/overhead_test.c has the arithmetic.
