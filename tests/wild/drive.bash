@@ -95,7 +95,7 @@ next_step() {
 attach() {
     local process
     for process in $(processes); do
-        limited ftrail attach -p function_graph -l "$FILTER" -b 32768 "$process" 2>said
+        limited ftrail attach -p function_graph -l "$FILTER" ${EVENTS:+-e "$EVENTS"} -b 32768 "$process" 2>said
         case $? in
         0) cat said >>../attached.messages ;;
         1) tail -n1 said >>../attached.refusals ;;
@@ -143,7 +143,7 @@ without_repeats() {
 drive() {
     mode=$1 steps=0 deadline=$((SECONDS + TIMEOUT)) trail=$trails/$BASHPID
     local command=("${@:2}") status
-    [[ $mode != recorded ]] || command=(ftrail record -o /dev/null -l "$FILTER" -- "${command[@]}")
+    [[ $mode != recorded ]] || command=(ftrail record -p function_graph -o /dev/null -l "$FILTER" ${EVENTS:+-e "$EVENTS"} -- "${command[@]}")
     touch "$mode".{trouble,messages}
     rm -rf run && cp -r prepared run && cd run && mkdir "$trail" && mkfifo stdin && touch output errors log || return
     ((${#as_user[@]} == 0)) || chown -R nobody . "$trail"

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Runs Debian's programs plain, recorded and attached to, and compares their output and status.
-# Usage: [FILTER=GLOBS] [TIMEOUT=SECONDS] run.sh BUILD_DIRECTORY [PROGRAM]...
+# Usage: [FILTER=GLOBS] [EVENTS=PATTERNS] [TIMEOUT=SECONDS] run.sh BUILD_DIRECTORY [PROGRAM]...
 #
 # FILTER is what ftrail gets for -l: every module, unless a failure is to be narrowed down. TIMEOUT limits each run.
+# EVENTS is what it gets for -e, such as the wait,sched,page_fault_user that "ftrail why" uses.
 # The calls of `attach` are those that its rings held at the end, which is a few million at most.
 # The output of a program that fails is kept in BUILD_DIRECTORY/wild/PROGRAM.
 set -uo pipefail
