@@ -97,6 +97,8 @@ program_cmake() { rounds 1 cmake -P "$WORKLOADS/cmake.cmake"; }
 
 program_ffmpeg() {
     ffmpeg -v error -f lavfi -i testsrc2=s=320x240:d=4 -f lavfi -i sine=d=4 -c:v mpeg4 -bf 2 -c:a mp2 -f nut input
+    # Its output depends on memory that it has not initialised, also when untraced. This gives that memory one value.
+    export MALLOC_PERTURB_=77
     filter 0 ffmpeg -v error -threads 2 -probesize 32 -i - -vf scale=176:144,unsharp -ar 48000 -c:v libx264 \
         -preset veryfast -threads 2 -c:a aac -fflags +bitexact -f framemd5 -
 }
