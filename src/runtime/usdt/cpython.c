@@ -108,6 +108,10 @@ void cpython_examine(struct usdt_module *module, const struct elf_file *file)
             give_role(module, file, &interpreter, site, PYTHON_ENTRY);
         else if (is_probe(site, "function__return"))
             give_role(module, file, &interpreter, site, PYTHON_RETURN);
+        else if (is_probe(site, "gc__start") || is_probe(site, "gc__done"))
+            site->python =
+                (struct python_site){module, is_probe(site, "gc__start") ? PYTHON_GC_START : PYTHON_GC_DONE,
+                                     .frame_register = DWARF_STACK_POINTER};
         roles |= 1U << site->python.role;
     }
     if (!(roles >> PYTHON_ENTRY & 1) || !(roles >> PYTHON_RETURN & 1))

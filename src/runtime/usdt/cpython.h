@@ -27,6 +27,9 @@ enum python_role {
     PYTHON_NO_ROLE,
     PYTHON_ENTRY,
     PYTHON_RETURN,
+    /* A garbage collection is shown as a call too. */
+    PYTHON_GC_START,
+    PYTHON_GC_DONE,
 };
 
 /* Zeroed for a module that is not CPython. */

@@ -65,14 +65,15 @@ static void fire_site(struct thread *thread, const struct usdt_site *site, const
     enum python_role role = LOAD_ACQUIRE(site->python.is_graphed) ? site->python.role : PYTHON_NO_ROLE;
     struct python_call call;
     if (role)
-        call = (struct python_call){python_string(site, 0, registers), python_string(site, 1, registers),
+        call = (struct python_call){role >= PYTHON_GC_START ? "gc" : python_string(site, 0, registers),
+                                    role >= PYTHON_GC_START ? "collect" : python_string(site, 1, registers),
                                     registers[site->python.frame_register] +
                                         (uintptr_t)(intptr_t)site->python.frame_offset};
-    if (role == PYTHON_ENTRY)
+    if (role == PYTHON_ENTRY || role == PYTHON_GC_START)
         python_call_enter(thread, &call);
     if (event && (LOAD(event->listeners) || LOAD(site->has_points)))
         write_events(thread, site, registers);
-    if (role == PYTHON_RETURN)
+    if (role == PYTHON_RETURN || role == PYTHON_GC_DONE)
         python_call_return(thread, &call);
     if (site->python.role == PYTHON_RETURN && UNLIKELY(LOAD(site->python.module->python.awaits_return)))
         cpython_raise_at_return(site->python.module);
