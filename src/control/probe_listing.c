@@ -107,7 +107,7 @@ char *probe_normal_form(const struct probe_definition *definition, struct span w
         words_left--;
         if (span_is(word, "$arg*"))
             is_named = append_parameters(&line, definition, &next, words_left);
-        else if ((is_named = next < definition->fetch_count))
+        else if ((is_named = next < definition->fetch_count && word.start[word.length - 1] != '*'))
             next = append_argument(&line, definition, next, word);
     }
     return is_named && next == definition->fetch_count

@@ -13,6 +13,7 @@ tool_sources += files(
   'entry.c',
   'function_values.c',
   'libc_signatures.c',
+  'members.c',
   'module_walk.c',
   'names.c',
   'operand.c',

@@ -4,6 +4,7 @@
 #include "arch/arch.h"
 #include "base/text.h"
 #include "probe/code/result_use.h"
+#include "probe/members.h"
 #include "probe/resolver.h"
 #include "probe/spelling.h"
 #include "read/shared_code.h"
@@ -381,8 +382,70 @@ static int add_expression(struct resolver *resolver, struct span word, struct sp
     return resolver_refuse(resolver, add_value(resolver, argument, &value), name.start);
 }
 
+/* Returns how many it has added. */
+static size_t append_members(struct resolver *resolver, struct operand value, const char *name, size_t most)
+{
+    struct value_spelling spelling = {&resolver->callee, .is_return = resolver->head.is_return};
+    spell_members(&spelling, value, name, arguments_of(resolver).start, most);
+    size_t count = spelling.fetches.count;
+    if (count)
+        append_spelling(resolver, &spelling, span_of(name), false);
+    spelling_deinit(&spelling);
+    return count;
+}
+
+static bool points_to_members(const struct resolver *resolver, size_t index, struct operand *value)
+{
+    const struct parameter *parameter = &resolver->parameters.items[index];
+    return parameter->name && !resolver_start_at_parameter(resolver, parameter, value) &&
+           is_pointer(&value->type) && leads_to_members(&value->type);
+}
+
+/* For $arg*->*. Each parameter gets an equal share of the fields that those before it have left. */
+static int add_members_of_parameters(struct resolver *resolver, struct span word)
+{
+    int result = resolver_require_function(resolver, word);
+    size_t pointers = 0;
+    size_t left = MOST_CHOSEN_MEMBERS;
+    for (size_t i = 0; result == 0 && i < resolver->parameters.count; i++)
+        pointers += points_to_members(resolver, i, &(struct operand){0});
+    for (size_t i = 0; pointers; i++) {
+        struct operand value = {0};
+        if (points_to_members(resolver, i, &value))
+            left -= append_members(resolver, value, resolver->parameters.items[i].name, left / pointers--);
+    }
+    if (left == MOST_CHOSEN_MEMBERS)
+        warn(resolver,
+             "$arg*->* stands for nothing, since no parameter points to a struct with a number or a string");
+    return result;
+}
+
+/* For `expression`->*, or `expression`.* */
+static int add_members(struct resolver *resolver, struct span word, struct span expression)
+{
+    struct span rest = expression;
+    struct span name = resolver_take_identifier(&rest);
+    struct operand value = {0};
+    int result = resolver_require_function(resolver, word);
+    if (result < 0 || (result = resolver_evaluate(resolver, name, &rest, &value)) < 0)
+        return result;
+    if (rest.length || !leads_to_members(&value.type))
+        return resolver_refuse(resolver, "This is no struct that debug information describes", word.start);
+    expression = span_after(expression, span_starts_with(expression, "$"));
+    AUTO_FREE char *own = string_format("%.*s", (int)expression.length, expression.start);
+    return append_members(resolver, value, own, MOST_CHOSEN_MEMBERS)
+               ? 0
+               : resolver_refuse(resolver, "This struct has no number or string that the event has room for",
+                                 word.start);
+}
+
 static int add_argument(struct resolver *resolver, struct span word)
 {
+    if (span_is(word, "$arg*->*"))
+        return add_members_of_parameters(resolver, word);
+    for (const char *const *end = (const char *const[]){"->*", ".*", NULL}; *end; end++)
+        if (word.length > strlen(*end) && span_is(span_after(word, word.length - strlen(*end)), *end))
+            return add_members(resolver, word, (struct span){word.start, word.length - strlen(*end)});
     if (span_is(word, "$arg*"))
         return add_parameters(resolver, word);
     AUTO_FREE char *resolved = NULL;

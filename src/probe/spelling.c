@@ -14,7 +14,7 @@
 #define TOO_MANY_MEMBERS "A struct of more than 8 values cannot be fetched whole; name a member"
 #define NOT_TEXT "Only characters and std::string are text; name a member, or use +0(...):string"
 
-static void truncate_fetches(struct value_spelling *spelling, size_t count)
+void spelling_truncate(struct value_spelling *spelling, size_t count)
 {
     while (spelling->fetches.count > count) {
         struct spelt_fetch *fetch = &spelling->fetches.items[--spelling->fetches.count];
@@ -25,7 +25,7 @@ static void truncate_fetches(struct value_spelling *spelling, size_t count)
 
 void spelling_deinit(struct value_spelling *spelling)
 {
-    truncate_fetches(spelling, 0);
+    spelling_truncate(spelling, 0);
     free(spelling->fetches.items);
 }
 
@@ -141,7 +141,7 @@ static void add_part(struct value_spelling *spelling, struct operand part, const
     const char *reason = add_own(spelling, part, suffix, depth + 1);
     if (!reason)
         return;
-    truncate_fetches(spelling, first);
+    spelling_truncate(spelling, first);
     ARRAY_PUSH(spelling->fetches,
                (struct spelt_fetch){string_copy(suffix), string_copy(UNKNOWN_VALUE), .refusal = reason});
 }
@@ -303,7 +303,7 @@ const char *spell_value(struct value_spelling *spelling, struct operand value, s
 {
     const char *reason = asked.length ? add_asked(spelling, value, asked) : add_own(spelling, value, "", 0);
     if (reason)
-        truncate_fetches(spelling, 0);
+        spelling_truncate(spelling, 0);
     return reason;
 }
 
@@ -344,7 +344,7 @@ const char *spell_parameter(struct value_spelling *spelling, const struct parame
     *name = is_named ? string_copy(parameter->name) : string_format("param%zu", index + 1);
     if (reason || is_named || spelling_fits(spelling, *name, list))
         return reason;
-    truncate_fetches(spelling, 0);
+    spelling_truncate(spelling, 0);
     if (parameter->name && spelling_fits(spelling, parameter->name, "")) {
         free(*name);
         *name = string_copy(parameter->name);

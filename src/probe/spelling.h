@@ -18,6 +18,7 @@ struct value_spelling {
 };
 
 void spelling_deinit(struct value_spelling *spelling);
+void spelling_truncate(struct value_spelling *spelling, size_t count);
 
 /*
  * `asked` is the type that the user wrote, or empty. Returns NULL, or why the value cannot be fetched so. Of

@@ -16,18 +16,20 @@ struct field_search {
 
 void field_choice_init(struct field_choice *choice, struct symbols *symbols, const char *expression)
 {
-    /* A probe calls "r->kind" kind, and the member "p.x" of a struct by value is p_x. */
+    /* A probe calls "r->kind" kind, or r_kind if it is one of r->*. The member "p.x" is p_x. */
     const char *plain = expression + (*expression == '$');
     *choice = (struct field_choice){.fields.symbols = symbols,
                                     .expression = expression,
                                     .name = string_copy(plain),
                                     .last_member = plain};
+    char *end = choice->name;
     for (size_t i = 0; plain[i]; i++) {
         if (plain[i] == '>' || plain[i] == '.')
             choice->last_member = plain + i + 1;
-        if (plain[i] == '.')
-            choice->name[i] = '_';
+        if (plain[i] != '-')
+            *end++ = (char)(plain[i] == '>' || plain[i] == '.' ? '_' : plain[i]);
     }
+    *end = '\0';
 }
 
 void field_choice_deinit(struct field_choice *choice)

@@ -105,6 +105,7 @@ static const char probe_values[] =
     "  $tls                                   the address of the module's thread-local variables\n"
     "  <register>>><bits>                     the upper part of a register, as in $arg1>>32\n"
     "  <argname>[->field[->field|.field...]]  a parameter or its member, from the debug information\n"
+    "  <argname>->*, $arg*->*                 the numbers and strings of its struct, or of every parameter's\n"
     "One of these is its type:\n"
     "  char, string, ustring, libcxx_string   a character, or text\n"
     "  s8/16/32/64, u8/16/32/64, x8/16/32/64  an integer: signed, unsigned, or in hexadecimal\n"

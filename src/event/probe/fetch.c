@@ -22,9 +22,11 @@ struct span fetch_name(const struct fetch *fetches, size_t index, char room[FETC
     struct span name = fetches[index].name;
     if (!name.length)
         return (struct span){room, (size_t)snprintf(room, FETCH_NAME_BYTES, "arg%zu", index + 1)};
+    size_t length = 0;
     for (size_t at = 0; at < name.length; at++)
-        room[at] = (char)(name.start[at] == '.' ? '_' : name.start[at]);
-    return (struct span){room, name.length};
+        if (name.start[at] != '-')
+            room[length++] = (char)(name.start[at] == '.' || name.start[at] == '>' ? '_' : name.start[at]);
+    return (struct span){room, length};
 }
 
 bool fetch_path_rebase(struct fetch_path *path, const struct fetch_path *place)

@@ -314,7 +314,7 @@ static bool parse_name(struct probe_parser *parser, struct fetch *fetch)
     if (span_find(parser->rest, '=') >= span_find(parser->rest, '{'))
         return true;
     bool is_name = take_name(parser).length && !is_digit(*start.rest.start);
-    while (is_name && take(parser, "."))
+    while (is_name && (take(parser, ".") || take(parser, "->")))
         is_name = take_name(parser).length;
     fetch->name = span_between(start.rest.start, parser->rest.start);
     return (is_name && fetch->name.length < FETCH_NAME_BYTES && take(parser, "=")) ||
