@@ -13,8 +13,17 @@
 
 #define MESSAGE_MAX_BYTES 2048
 
+static const char *unwanted_start;
+
+void say_nothing_that_starts(const char *start)
+{
+    unwanted_start = start;
+}
+
 void say_sentence(const char *sentence)
 {
+    if (unwanted_start && span_starts_with(span_of(sentence), unwanted_start))
+        return;
     progress_clear();
     AUTO_FREE char *safe = text_escape(sentence);
     fprintf(stderr, "ftrail: %s\n", safe);

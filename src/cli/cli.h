@@ -29,7 +29,8 @@ void print_command_help(const struct command *command);
 /* Each prints one line on standard error, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
 void say_sentence(const char *sentence);
-void say_once(const char *sentence); /* unless it has said that before */
+void say_once(const char *sentence);             /* unless it has said that before */
+void say_nothing_that_starts(const char *start); /* from now on. The text must last */
 void say_error(const struct error *error);
 /* Says the error, and returns `status`. */
 int fail_with(int status, const struct error *error);

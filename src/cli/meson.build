@@ -42,4 +42,5 @@ cli_sources += files(
   'why/main_path.c',
   'why/recording.c',
   'why/snapshots.c',
+  'why/subject.c',
 )

@@ -10,6 +10,7 @@ tool_sources += files(
   'debug_files.c',
   'event_choice.c',
   'field_choice.c',
+  'field_names.c',
   'files/combined.c',
   'files/cut.c',
   'files/inputs.c',

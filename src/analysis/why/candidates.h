@@ -7,6 +7,7 @@
 struct why_candidate {
     const struct profile_row *row;
     struct tail tail; /* in ticks */
+    bool only_waits;  /* even its other calls mostly sleep, as when a server is idle */
 };
 
 struct why_candidates {

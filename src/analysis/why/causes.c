@@ -15,6 +15,7 @@
 #define EXPLAINING_SHARE 0.7
 #define LEAST_GROUP_SHARE 0.05
 #define LEAST_LISTED_SHARE 0.03
+#define LEAST_OWN_SHARE 0.1
 /* A cause is present in a call if it has this much of its extra time. */
 #define PRESENT_FRACTION 0.25
 #define LEAST_BLAMED_FRACTION 0.02
@@ -42,7 +43,7 @@ struct finding_group {
     double ns;
     double heaviest_ns;
     uint32_t merged_into; /* plus 1 */
-    bool is_remainder;
+    double most_fraction; /* of one call's extra time */
     bool is_listed;
     double present; /* in how many of the calls that were read */
     double present_weight;
@@ -54,6 +55,7 @@ struct grouping {
     struct cause_evidence evidence;
     const struct finding *findings;
     size_t count;
+    double own_ns;      /* the extra time, less preemptions */
     uint32_t *group_of; /* by finding */
     ARRAY(struct finding_group) groups;
     ARRAY(struct group_part) parts; /* in order of call, and the largest first */
@@ -82,6 +84,8 @@ static void group_by_function(struct grouping *grouping)
         struct finding_group *group =
             &grouping->groups.items[grouping->group_of[i] = id_map_find(&places, key)->value];
         group->ns += finding->ns;
+        group->most_fraction = fmax(group->most_fraction, finding->fraction);
+        grouping->own_ns += finding->kind == CAUSE_PREEMPTED ? 0 : finding->ns - finding->preempted_ns;
         double ns = node_ns[(size_t)node * CAUSE_KINDS + finding->kind] += finding->ns;
         if (ns <= group->heaviest_ns)
             continue;
@@ -120,17 +124,24 @@ static void merge_rare_paths(struct grouping *grouping)
     id_map_deinit(&by_function);
 }
 
+/* On a busy machine, preemptions may dwarf what makes a few calls slow on any machine. */
+static bool has_share(const struct grouping *grouping, const struct finding_group *group, double share)
+{
+    return group->ns >= share * grouping->evidence.findings->extra_ns ||
+           (group->most_fraction >= PRESENT_FRACTION && group->ns >= LEAST_OWN_SHARE * grouping->own_ns);
+}
+
 static void group_remainder(struct grouping *grouping, enum cause_kind kind)
 {
     AUTO_FREE double *weights = allocate_zeroed(paths_count(grouping->paths), sizeof *weights);
-    struct finding_group remainder = {.cause.kind = kind, .is_remainder = true};
+    struct finding_group remainder = {.cause.kind = kind, .cause.is_scattered = true};
     for (size_t i = 0; i < grouping->count; i++) {
         const struct finding *finding = &grouping->findings[i];
         if (finding->kind != kind)
             continue;
         /* A thread is preempted wherever it happens to be. */
-        if (kind != CAUSE_PREEMPTED && grouping->groups.items[grouping->group_of[i]].ns >=
-                                           LEAST_GROUP_SHARE * grouping->evidence.findings->extra_ns)
+        if (kind != CAUSE_PREEMPTED &&
+            has_share(grouping, &grouping->groups.items[grouping->group_of[i]], LEAST_GROUP_SHARE))
             continue;
         grouping->group_of[i] = (uint32_t)grouping->groups.count;
         weights[finding->node] += finding->ns;
@@ -199,6 +210,7 @@ static void describe(const struct grouping *grouping, uint32_t number)
             longest = finding->ns;
             cause->call = finding->cell.call;
         }
+        cause->preempted_share += finding->preempted_ns / grouping->evidence.findings->extra_ns;
         group->blamed_ns += finding->cell.blame.task ? finding->ns : 0;
         if (finding->cell.blame.task && finding->fraction >= LEAST_BLAMED_FRACTION &&
             finding->call != last_blamed && cause->blame_count < MOST_BLAMES) {
@@ -208,13 +220,17 @@ static void describe(const struct grouping *grouping, uint32_t number)
     }
     const struct account_cell *typical =
         account_find(grouping->evidence.typical, at, use_of_cause(cause->kind));
-    bool has_means = cause->calls > 0 && !group->is_remainder;
+    bool has_means = cause->calls > 0 && !group->cause.is_scattered;
     cause->slow_count = has_means ? cause->slow_count / cause->calls : 0;
     cause->slow_ns = has_means ? cause->slow_ns / cause->calls : 0;
     cause->calls = 0;
+    for (uint32_t node = cause->node; node > grouping->evidence.root;
+         node = paths_parent(grouping->paths, node))
+        if (account_find(grouping->evidence.typical, node, USE_RUNNING)->count < UNUSUAL_CALLS)
+            cause->unusual_from = node;
     cause->typical_count = typical->count;
     cause->typical_ns = typical->ns;
-    cause->has_other_paths = !group->is_remainder && at_node < EXPLAINING_SHARE * group->ns;
+    cause->has_other_paths = !group->cause.is_scattered && at_node < EXPLAINING_SHARE * group->ns;
     cause->blame_count = group->blamed_ns >= LEAST_BLAMED_SHARE * group->ns ? cause->blame_count : 0;
     cause->share = group->ns / grouping->evidence.findings->extra_ns;
 }
@@ -233,9 +249,9 @@ static double binomial_tail(double trials, double least, double chance)
 static double exposure_of(const struct grouping *grouping, const struct finding_group *group)
 {
     const struct account *typical = grouping->evidence.typical;
-    double ns = group->is_remainder ? grouping->typical_ns[group->cause.node] : 0;
+    double ns = group->cause.is_scattered ? grouping->typical_ns[group->cause.node] : 0;
     uint32_t function = paths_function(grouping->paths, group->cause.node);
-    for (size_t i = 0; i < typical->cells.count && !group->is_remainder; i++) {
+    for (size_t i = 0; i < typical->cells.count && !group->cause.is_scattered; i++) {
         const struct account_cell *cell = &typical->cells.items[i];
         ns += cell->use == USE_RUNNING && paths_function(grouping->paths, cell->node) == function ? cell->ns
                                                                                                   : 0;
@@ -295,7 +311,7 @@ static void choose(struct grouping *grouping, struct causes *causes)
     for (size_t i = 0; i < count; i++) {
         struct finding_group *group = &grouping->groups.items[order[i]];
         cause_of[order[i]] = NO_CAUSE;
-        if (!group->is_listed || group->ns < LEAST_LISTED_SHARE * grouping->evidence.findings->extra_ns)
+        if (!group->is_listed || !has_share(grouping, group, LEAST_LISTED_SHARE))
             continue;
         describe(grouping, order[i]);
         if (!is_beyond_chance(grouping, group)) {

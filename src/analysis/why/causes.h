@@ -18,11 +18,14 @@ struct culprit {
 struct cause {
     enum cause_kind kind;
     uint32_t node;
-    uint32_t turns_off_at; /* for a rare path */
-    bool has_other_paths;  /* to the same function */
-    double share;          /* of the extra time */
-    double calls;          /* how many slow calls it is the main cause of */
-    const char *call;      /* as in struct wait; may be NULL */
+    uint32_t turns_off_at;  /* for a rare path */
+    uint32_t unusual_from;  /* for any kind: where its path leaves those of most typical calls, or 0 */
+    bool is_scattered;      /* it gathers many small ones of its kind, most of which lie below `node` */
+    bool has_other_paths;   /* to the same function */
+    double share;           /* of the extra time */
+    double preempted_share; /* likewise: the part of a cause of work in which other programs had the CPU */
+    double calls;           /* how many slow calls it is the main cause of */
+    const char *call;       /* as in struct wait; may be NULL */
     /* The means of the cell at `node`, in the slow calls that have the cause, and in typical calls. */
     double slow_count;
     double typical_count;

@@ -3,6 +3,9 @@
  * itself. A function's extra running time is split in two: what its further calls would take at their usual
  * speed, and the rest. The first part is put down to the function above it whose calls have multiplied the
  * most, or else to where the path turns off.
+ *
+ * On a busy machine, a call that has milliseconds of extra work is preempted because of that work. So the
+ * time that other programs took from it then counts with the work.
  */
 #include "analysis/why/findings.h"
 
@@ -11,15 +14,17 @@
 /* A path is rare if typical calls take it less often than this, and this many times less than slow ones. */
 #define RARE_CALLS 0.05
 #define RARE_RATIO 4
-/* Typical calls mostly do not take a path that they take less often than this. */
-#define UNUSUAL_CALLS 0.5
 /* Fewer further calls than by this ratio are no explanation. */
 #define LEAST_MULTIPLE 1.25
 /* From this ratio on they are all of it, unless each call has also slowed down by the second. */
 #define CLEAR_MULTIPLE 2
 #define CLEAR_SLOWDOWN 2.5
+/* Once the hooks' cost is out, a call's own time is known to no better than this. */
+#define LEAST_SLOWDOWN_NS 100
 /* Smaller parts of the extra time are not told apart by path. */
 #define LEAST_FRACTION 0.002
+/* The scheduler lets a thread run for about this long, at least, before another gets its turn. */
+#define TIME_SLICE_NS 1e6
 
 /* What is known of a running cell, from those of its callers and its callees. */
 struct lineage {
@@ -120,7 +125,11 @@ static void note(struct call_comparison *comparison, enum cause_kind kind, uint3
 static void trace_lineages(const struct call_comparison *comparison, struct lineage *lineages)
 {
     struct account *slow = comparison->slow;
-    lineages[0] = (struct lineage){.multiple = 1, .step = 1};
+    /* The subject's own calls multiply if it is recursive. */
+    uint32_t root = slow->cells.items[0].node;
+    double multiple =
+        slow->cells.items[0].count / fmax(account_find(comparison->typical, root, USE_RUNNING)->count, 1);
+    lineages[0] = (struct lineage){.multiple = multiple, .multiplier = root, .step = fmax(multiple, 1)};
     for (size_t i = 1; i < slow->cells.count; i++) {
         const struct account_cell cell = slow->cells.items[i];
         if (cell.use != USE_RUNNING)
@@ -168,7 +177,8 @@ static double explain_running(struct call_comparison *comparison, const struct a
     double usual = cell->ns - excess;
     double expected = usual * lineage->multiple;
     double of_calls = lineage->multiple >= LEAST_MULTIPLE ? fmin(expected - usual, excess) : 0;
-    if (lineage->multiple >= CLEAR_MULTIPLE && cell->ns < CLEAR_SLOWDOWN * expected)
+    if (lineage->multiple >= CLEAR_MULTIPLE &&
+        cell->ns < CLEAR_SLOWDOWN * expected + LEAST_SLOWDOWN_NS * cell->count)
         of_calls = excess;
     double rare = of_calls > 0 ? note_calls(comparison, lineage->multiplier, of_calls) : 0;
     /* A loop's own time grows with the calls that it makes. */
@@ -179,6 +189,40 @@ static double explain_running(struct call_comparison *comparison, const struct a
     note(comparison, CAUSE_SLOWER,
          rest >= comparison->least_ns ? cell->node : comparison->slow->cells.items[0].node, rest);
     return rare;
+}
+
+static bool is_work(enum time_use use)
+{
+    return use == USE_RUNNING || use == USE_FAULTS;
+}
+
+static double extra_work(const struct call_comparison *comparison)
+{
+    double ns = 0;
+    for (size_t i = 0; i < comparison->slow->cells.count; i++) {
+        const struct account_cell *cell = &comparison->slow->cells.items[i];
+        ns += is_work(cell->use) ? fmax(excess_of(comparison, cell), 0) : 0;
+    }
+    return ns;
+}
+
+/* The part of a cell's extra time in which the call was preempted from extra work. */
+static double preempted_from_work(const struct call_comparison *comparison, const struct account_cell *cell)
+{
+    const struct account_cell *running = account_find(comparison->slow, cell->node, USE_RUNNING);
+    if (cell->use != USE_PREEMPTED || cell->blame.task || excess_of(comparison, running) <= 0)
+        return 0;
+    return fmax(excess_of(comparison, cell), 0) * excess_of(comparison, running) / running->ns;
+}
+
+/* How many times as long preemption has made the extra work. */
+static double stretch_of_work(const struct call_comparison *comparison)
+{
+    double work = extra_work(comparison);
+    double preempted = 0;
+    for (size_t i = 0; i < comparison->slow->cells.count && work >= TIME_SLICE_NS; i++)
+        preempted += preempted_from_work(comparison, &comparison->slow->cells.items[i]);
+    return preempted > 0 ? 1 + preempted / work : 1;
 }
 
 void findings_add(struct findings *findings, const struct paths *paths, const struct account *typical,
@@ -200,17 +244,24 @@ void findings_add(struct findings *findings, const struct paths *paths, const st
     for (size_t i = 0; i < slow->cells.count; i++)
         gross += fmax(excess_of(&comparison, &slow->cells.items[i]), 0);
     double scale = weight * extra / gross;
+    double stretch = stretch_of_work(&comparison);
     for (size_t i = 0; i < slow->cells.count; i++) {
         const struct account_cell *cell = &slow->cells.items[i];
         double excess = excess_of(&comparison, cell);
+        excess -= stretch > 1 ? preempted_from_work(&comparison, cell) : 0;
         if (excess > 0 && cell->use == USE_RUNNING)
-            findings->rare_ns[cell->node] += scale * explain_running(&comparison, cell, &lineages[i], excess);
+            findings->rare_ns[cell->node] +=
+                scale * stretch * explain_running(&comparison, cell, &lineages[i], excess);
         else if (excess > 0)
             note(&comparison, cause_of_use(cell->use), cell->node, excess);
     }
     for (size_t i = comparison.first; i < findings->all.count; i++) {
         struct finding *finding = &findings->all.items[i];
         finding->call = call;
+        if (is_work(uses[finding->kind])) {
+            finding->preempted_ns = finding->ns * (stretch - 1) * scale;
+            finding->ns *= stretch;
+        }
         finding->fraction = finding->ns / gross;
         finding->ns *= scale;
     }

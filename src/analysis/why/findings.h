@@ -4,6 +4,9 @@
 #include "analysis/why/account.h"
 #include "analysis/why/paths.h"
 
+/* Typical calls mostly do not take a path that they take less often than this. */
+#define UNUSUAL_CALLS 0.5
+
 enum cause_kind {
     CAUSE_RARE_PATH,
     CAUSE_MORE_CALLS,
@@ -23,8 +26,9 @@ struct finding {
     enum cause_kind kind;
     /* Where the time went. For the first two kinds: where the path turns off, or the calls multiply. */
     uint32_t node;
-    double ns;                /* times the call's weight */
-    double fraction;          /* of the call's extra time */
+    double ns;           /* times the call's weight */
+    double preempted_ns; /* the part of that in which other programs had the CPU, though the cause is work */
+    double fraction;     /* of the call's extra time */
     struct account_cell cell; /* the slow call's, at that node */
 };
 

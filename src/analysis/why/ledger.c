@@ -12,6 +12,8 @@
 #define MAJOR_FAULT_NS 200000.0
 /* To wake an idle CPU takes less than this. */
 #define LATE_WAKEUP_NS 200000.0
+/* A system call that has run for this long, as fork does, is preempted because of its own work. */
+#define BUSY_CALL_NS 200000.0
 
 void ledger_context_init(struct ledger_context *context, struct trace *trace, struct paths *paths)
 {
@@ -230,12 +232,15 @@ void ledger_take_wait(struct ledger *ledger, const struct wait *wait)
     double ns = ns_within(ledger, begin, wait->end);
     if (ns == 0)
         return;
+    double running = ns;
+    double preempted = 0;
     for (size_t i = 0; i < ledger->pauses.count; i++) {
         const struct event *pause = &ledger->pauses.items[i];
         double shared =
             ns_within(ledger, max_u64(pause->time, begin), min_u64(pause->time + pause->duration, wait->end));
+        running -= shared;
         if (pause->flags & EVENT_PREEMPTED) {
-            ns -= shared;
+            preempted += shared;
         } else if (shared > 0) {
             move_time(ledger, USE_SLEEP, USE_RUNNING, shared);
             struct account_cell *sleep =
@@ -245,6 +250,12 @@ void ledger_take_wait(struct ledger *ledger, const struct wait *wait)
         }
     }
     ledger->pauses.count = 0;
+    struct blame blame;
+    enum time_use use = use_of_wait(ledger, wait, &blame);
+    if (use == USE_SLEEP && running >= BUSY_CALL_NS && preempted > 0)
+        move_time(ledger, USE_PREEMPTED, USE_RUNNING, preempted);
+    else
+        ns -= preempted;
     /* Once it has been woken, it waits only for a CPU. */
     double late =
         wait->woken_at
@@ -255,8 +266,6 @@ void ledger_take_wait(struct ledger *ledger, const struct wait *wait)
         note_wait(move_time(ledger, USE_RUNNING, USE_PREEMPTED, late), late, NULL, (struct blame){0});
         ns -= late;
     }
-    struct blame blame;
-    enum time_use use = use_of_wait(ledger, wait, &blame);
     note_wait(move_time(ledger, USE_RUNNING, use, ns), ns, wait->call, blame);
     ledger->waited_until = wait->end;
 }

@@ -7,6 +7,7 @@
 
 #include "base/name_table.h"
 #include "base/text.h"
+#include "read/field_names.h"
 #include "read/record_fields.h"
 
 #include <inttypes.h>
@@ -19,8 +20,10 @@
 /* A condition must hold for this share of the slow calls, and for them this many times as often. */
 #define LEAST_COVERAGE 0.25
 #define LEAST_LIFT 1.5
-/* A field that moves one way in this share of its steps is a counter or a clock. */
-#define STEADY_SHARE 0.9
+/* A field that passes all its earlier values, one way, in this share of its steps is a counter or a clock. */
+#define STEADY_SHARE 0.5
+/* Without debug information, a register that holds less than this is taken for a number. */
+#define LEAST_ADDRESS 0x400000
 
 struct observation {
     double rounded; /* a number's value, by which two differ unless they are large integers */
@@ -31,9 +34,13 @@ struct observation {
 
 struct field_observations {
     ARRAY(struct observation) all;
-    /* From each of the other calls to the next. */
+    /* Of the other calls, in order of time: how often it has changed, and been the most or the least so far.
+     */
+    uint64_t steps;
     uint64_t rises;
     uint64_t falls;
+    struct observation most;
+    struct observation least;
 };
 
 struct observer {
@@ -53,6 +60,7 @@ struct candidate_condition {
 };
 
 struct condition_search {
+    /* Only the calls that have the field count, since slow ones may be likelier to have it. */
     uint64_t slow;
     uint64_t others;
     double tried;
@@ -101,8 +109,8 @@ static void try_condition(struct condition_search *search, struct candidate_cond
 /* A bound on a counter says only when the calls were slow, and slow calls come in bursts by chance. */
 static bool takes_bounds(const struct field_observations *field, const struct observation *value)
 {
-    uint64_t steps = field->rises + field->falls;
-    bool is_steady = steps && (double)max_u64(field->rises, field->falls) >= STEADY_SHARE * (double)steps;
+    bool is_steady =
+        field->steps && (double)max_u64(field->rises, field->falls) > STEADY_SHARE * (double)field->steps;
     return value->kind != FIELD_TEXT && value->kind != FIELD_POINTER && !is_steady;
 }
 
@@ -112,8 +120,14 @@ static void search_field(struct condition_search *search, struct field_observati
     qsort(field->all.items, field->all.count, sizeof *items, compare_observations);
     uint64_t numbers[2] = {0};
     uint64_t below[2] = {0};
-    for (size_t i = 0; i < field->all.count; i++)
+    search->slow = 0;
+    for (size_t i = 0; i < field->all.count; i++) {
         numbers[items[i].is_slow] += items[i].kind != FIELD_TEXT;
+        search->slow += items[i].is_slow;
+    }
+    search->others = field->all.count - search->slow;
+    if (!search->slow || !search->others)
+        return;
     for (size_t first = 0, end = 0; first < field->all.count; first = end) {
         const struct observation *value = &items[first];
         uint64_t equal[2] = {0};
@@ -152,13 +166,29 @@ static char *condition_text(const struct observer *observer, const char *name,
 static void take_value(void *context, const struct field_value *value)
 {
     struct observation *observation = context;
-    observation->kind = value->is_hexadecimal ? FIELD_POINTER : value->kind;
+    observation->kind = value->is_hexadecimal && value->bits >= LEAST_ADDRESS ? FIELD_POINTER : value->kind;
     observation->bits = value->kind == FIELD_REAL ? 0 : value->bits;
     observation->rounded = value->kind == FIELD_SIGNED ? (double)(int64_t)value->bits : (double)value->bits;
     if (value->kind == FIELD_REAL)
         observation->rounded = value->real;
     if (value->kind == FIELD_TEXT || value->is_boolean)
         *observation = (struct observation){.kind = FIELD_TEXT};
+}
+
+static void follow_trend(struct field_observations *field, const struct observation *next)
+{
+    if (!field->all.count) {
+        field->most = field->least = *next;
+        return;
+    }
+    field->steps += compare_observations(next, &field->all.items[field->all.count - 1]) != 0;
+    if (compare_observations(next, &field->most) > 0) {
+        field->most = *next;
+        field->rises++;
+    } else if (compare_observations(next, &field->least) < 0) {
+        field->least = *next;
+        field->falls++;
+    }
 }
 
 static void observe_field(void *context, const struct call_field *field)
@@ -177,11 +207,8 @@ static void observe_field(void *context, const struct call_field *field)
         observation.bits = name_table_number(&observer->texts, span_of(text));
     }
     struct field_observations *earlier = &observer->fields[number];
-    if (!observer->is_slow && earlier->all.count) {
-        int order = compare_observations(&observation, &earlier->all.items[earlier->all.count - 1]);
-        earlier->rises += order > 0;
-        earlier->falls += order < 0;
-    }
+    if (!observer->is_slow)
+        follow_trend(earlier, &observation);
     ARRAY_PUSH(earlier->all, observation);
 }
 
@@ -201,6 +228,8 @@ static int compare_predictors(const void *a, const void *b)
     const struct predictor *second = b;
     if (first->log_chance != second->log_chance)
         return first->log_chance < second->log_chance ? -1 : 1;
+    if (first->is_indirect != second->is_indirect)
+        return first->is_indirect ? 1 : -1;
     return strcmp(first->field, second->field);
 }
 
@@ -222,16 +251,20 @@ void predictors_init(struct predictors *predictors, struct symbols *symbols, con
     struct observer observer = {0};
     observe(&observer, symbols, others, false);
     observe(&observer, symbols, slow, true);
-    struct condition_search search = {predictors->slow, .others = predictors->others};
+    struct condition_search search = {0};
     for (size_t i = 0; i < MOST_FIELDS; i++) {
         search.best = (struct candidate_condition){0};
         if (observer.fields[i].all.count)
             search_field(&search, &observer.fields[i]);
         if (search.best.value) {
-            char *name = text_escape(observer.names.names.items[i]);
+            AUTO_FREE char *spelling = field_name_in_source(symbols, observer.names.names.items[i]);
+            char *name = text_escape(spelling);
+            bool is_indirect =
+                search.best.value->kind == FIELD_POINTER || span_starts_with(span_of(name), "retval");
             ARRAY_PUSH(predictors->all,
                        (struct predictor){name, condition_text(&observer, name, &search.best),
-                                          search.best.slow, search.best.others, search.best.log_chance});
+                                          search.best.slow, search.best.others, search.best.log_chance,
+                                          is_indirect});
         }
         free(observer.fields[i].all.items);
     }

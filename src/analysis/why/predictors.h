@@ -9,6 +9,7 @@ struct predictor {
     uint64_t slow;   /* how many slow calls meet it */
     uint64_t others;
     double log_chance;
+    bool is_indirect; /* an address or a result says less than another field that predicts as well */
 };
 
 struct call_list {

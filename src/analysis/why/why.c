@@ -28,6 +28,7 @@ struct account_batch {
     struct account *slow;                     /* likewise, since those are asked for first */
     struct account sum;
     double summed;
+    size_t broken; /* how many slow calls lack records */
 };
 
 static void ask(struct account_batch *batch, const struct weighted_calls *calls, bool are_slow)
@@ -57,6 +58,7 @@ static void take_account(void *context, const struct account_query *query, const
         queue->count = 1;
         queue->blame = (struct blame){task->id, {call->start, call->served_from}};
     }
+    batch->broken += query->is_slow && account->has_gap;
     if (query->is_slow && !account->has_gap) {
         batch->slow[query->number] = *account;
         return;
@@ -160,10 +162,12 @@ static void explain_tail(struct why *why, const struct call_list *usual, double 
     struct findings findings = {0};
     batch_init(&batch, why, why->trace, &why->read, usual, &typical);
     note_events(why, &batch);
+    why->broken_calls = batch.broken;
+    size_t whole = 0;
     AUTO_FREE double *weights = allocate_zeroed(why->read.all.count, sizeof *weights);
     for (uint32_t i = 0; i < why->read.all.count && typical.cells.count; i++) {
         weights[i] = why->read.all.items[i].weight;
-        why->broken_calls += !batch.slow[i].cells.count;
+        whole += batch.slow[i].cells.count != 0;
         why->share_reasons |= batch.slow[i].reasons;
         if (batch.slow[i].cells.count)
             findings_add(&findings, &why->paths, &typical, &batch.slow[i], i, weights[i]);
@@ -172,7 +176,7 @@ static void explain_tail(struct why *why, const struct call_list *usual, double 
         explain_each(why, &batch, &typical);
     if (!typical.cells.count)
         why->verdict = WHY_NO_TYPICAL;
-    else if (why->broken_calls == why->read.all.count)
+    else if (!whole)
         why->verdict = WHY_NOT_WHOLE;
     find_causes(why, &batch,
                 (struct cause_evidence){.typical = &typical,

@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "cli/why/recording.h"
 #include "cli/why/snapshots.h"
+#include "cli/why/subject.h"
 #include "read/caveats.h"
 #include "views/tables/function_names.h"
 
@@ -21,6 +22,8 @@ enum {
     FLAG_SLOWER,
     FLAG_AGAINST,
     FLAG_FORCE,
+    FLAG_LOSSLESS,
+    FLAG_LOSSY,
 };
 
 struct why_arguments {
@@ -45,6 +48,8 @@ static const struct option longs[] = {
     {"against", required_argument, NULL, FLAG_AGAINST},
     {"output", required_argument, NULL, 'o'},
     {"force", no_argument, NULL, FLAG_FORCE},
+    {"lossless", no_argument, NULL, FLAG_LOSSLESS},
+    {"lossy", no_argument, NULL, FLAG_LOSSY},
     {0},
 };
 
@@ -146,7 +151,8 @@ static int list_candidates(struct why_arguments *arguments, const char *input)
     if (arguments->is_json) {
         why_candidates_print_json(&candidates, MOST_CANDIDATES, screen.output);
     } else if (candidates.all.count) {
-        AUTO_FREE char *name = append_quoted(string_copy(""), table_row(&table, 0)->text);
+        AUTO_FREE char *name = append_quoted(
+            string_copy(""), table_row(&table, why_candidates_best(&candidates, MOST_CANDIDATES))->text);
         output_format(screen.output,
                       "These have the slow calls that cost the most, beyond a typical call's time:\n\n");
         table_print(&table, TABLE_FOR_PEOPLE, screen.output);
@@ -265,6 +271,8 @@ static int run(int argc, char **argv)
         arguments.request.subject = argv[optind++];
     check_arguments(&arguments, optind < argc);
 
+    /* A field that tells slow calls from the rest beyond chance has been written, whatever the code shows. */
+    say_nothing_that_starts(SAID_OF_STALE_FIELDS);
     struct trace old;
     int status = arguments.against ? open_old(&arguments, &old) : 0;
     char *saved[] = {(char *)arguments.recording.path, NULL};
@@ -316,6 +324,7 @@ const struct command why_command = {
         "  -P PID               attach to a running process, and leave it as it was\n"
         "  -d SECONDS           for this long; else until it ends, or until Ctrl-C\n"
         "  --budget PERCENT     the share of CPU time that tracing may cost (100, or 10 with -P)\n"
+        "  --lossless, --lossy  whether the program may wait for the recorder: it may not with -P\n"
         "  --span DEFINITION    ask about the time from one event or function to another\n"
         "\n"
         "It also takes the flags of 'ftrail record' that choose what to trace, such as -l, --probe and "

@@ -2,6 +2,7 @@
 #include "cli/why/recording.h"
 
 #include "cli/commands/commands.h"
+#include "cli/why/subject.h"
 #include "collect/perf/sched.h"
 
 #include <signal.h>
@@ -26,6 +27,29 @@ static void add(struct record_arguments *arguments, const char *flag, const char
         ARRAY_PUSH(arguments->all, string_copy(value));
 }
 
+static void add_subject(struct record_arguments *arguments, const struct why_recording *recording)
+{
+    struct subject_plan plan;
+    subject_plan_init(&plan, recording);
+    AUTO_FREE char *module = plan.library ? string_format(":mod:%s", plan.library) : NULL;
+    AUTO_FREE char *function = string_format("%s%s", recording->function,
+                                             module && !strstr(recording->function, module) ? module : "");
+    add(arguments, "--args", function);
+    if (recording->has_filter) {
+        add(arguments, "-l", function);
+    } else if (module) {
+        add(arguments, "-l", "*");
+        add(arguments, "-l", module);
+    }
+    if (plan.is_in_libc)
+        add(arguments, "--libcalls", NULL);
+    if (plan.is_python)
+        add(arguments, "--python", NULL);
+    if (plan.probe)
+        add(arguments, "--probe", plan.probe);
+    subject_plan_deinit(&plan);
+}
+
 static _Noreturn void run_recorder(const struct why_recording *recording)
 {
     struct record_arguments arguments = {0};
@@ -41,9 +65,7 @@ static _Noreturn void run_recorder(const struct why_recording *recording)
     if (!recording->has_budget)
         add(&arguments, "--budget", recording->command ? BUDGET_FOR_COMMAND : BUDGET_FOR_PROCESS);
     if (recording->function)
-        add(&arguments, "--args", recording->function);
-    if (recording->function && recording->has_filter)
-        add(&arguments, "-l", recording->function);
+        add_subject(&arguments, recording);
     ARRAY_APPEND(arguments.all, recording->flags.items, recording->flags.count);
     if (recording->command)
         add(&arguments, "--", NULL);

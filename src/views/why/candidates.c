@@ -1,6 +1,6 @@
 /* The answer of "ftrail why" when it is given no function. */
 #include "views/json.h"
-#include "views/why/why_view.h"
+#include "views/why/words.h"
 
 static uint64_t ns_of(const struct why_candidates *candidates, uint64_t ticks)
 {
@@ -27,6 +27,14 @@ void why_candidates_tabulate(const struct why_candidates *candidates, struct tab
         table_add_figure(table, (int64_t)ns_of(candidates, row->durations.most), true, mark);
         table_add_quality(table, mark);
     }
+}
+
+size_t why_candidates_best(const struct why_candidates *candidates, size_t most)
+{
+    for (size_t i = 0; i < min_u64(candidates->all.count, most); i++)
+        if (!candidates->all.items[i].only_waits && label_has_name(candidates->all.items[i].row->name))
+            return i;
+    return 0;
 }
 
 void why_candidates_print_json(const struct why_candidates *candidates, size_t most, struct output *output)

@@ -50,6 +50,7 @@ static void add_cause(struct json *json, const struct why *why, const struct cau
     json_open(json, NULL, '{');
     json_text(json, "kind", cause_key(cause->kind));
     json_real(json, "share", cause->share);
+    json_real(json, "preempted_share", cause->preempted_share);
     add_path(json, &why->paths, cause->node);
     json_literal(json, "has_other_paths", cause->has_other_paths ? "true" : "false");
     json_text(json, "rare_from", cause->turns_off_at ? paths_name(&why->paths, cause->turns_off_at) : "");

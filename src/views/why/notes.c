@@ -8,6 +8,8 @@
 /* Fewer slow calls than this may have little in common with the next ones. */
 #define FEW_SLOW_CALLS 5
 #define NOTABLE_SHARE 0.1
+/* Beside a cause, less noise than this only counts as "elsewhere". */
+#define NOTABLE_NOISE_SHARE 0.33
 
 #define NOTE(notes, ...) ARRAY_PUSH((notes)->all, string_format(__VA_ARGS__))
 
@@ -69,7 +71,7 @@ static void note_chance(struct why_notes *notes, const struct why *why)
                                                    [CAUSE_FAULTS] = "page faults",
                                                    [CAUSE_PREEMPTED] = "preemptions",
                                                    [CAUSE_QUEUE] = "time in a queue"};
-    if (all >= NOTABLE_SHARE)
+    if (all >= (why->causes.all.count ? NOTABLE_NOISE_SHARE : NOTABLE_SHARE))
         NOTE(notes,
              "%.0f%% of the extra time is too rare or too scattered to tell from any machine's noise, such "
              "as %s. Record for longer, or give --slower %s to see it all the same.",
@@ -121,6 +123,12 @@ static void note_comparison(struct why_notes *notes, const struct why *why)
     if (why->broken_calls)
         NOTE(notes, "%s of the slow calls are left out, since records are missing from them.",
              count_words((double)why->broken_calls).text);
+    double preempted = 0;
+    for (size_t i = 0; i < why->causes.all.count; i++)
+        preempted += why->causes.all.items[i].preempted_share;
+    if (preempted >= NOTABLE_SHARE)
+        NOTE(notes, "The machine was busy: for %.0f%% of the extra time, that work was waiting for a CPU.",
+             100 * preempted);
     note_chance(notes, why);
     note_untraced(notes, why);
 }

@@ -1,5 +1,6 @@
 /* The answer of "ftrail why", for people. */
 #include "base/text.h"
+#include "read/matching.h"
 #include "read/short_labels.h"
 #include "views/why/words.h"
 
@@ -43,9 +44,18 @@ static void print_headline(const struct why *why, struct output *output)
 static char *detail_of(const struct why *why, const struct cause *cause)
 {
     bool has_more = cause->slow_count >= 2 * fmax(cause->typical_count, 1);
-    if (cause->kind == CAUSE_RARE_PATH && cause->turns_off_at && cause->turns_off_at != cause->node) {
-        AUTO_FREE char *name = label_shorten(paths_name(&why->paths, cause->turns_off_at));
-        return string_format("rare from %s on", name);
+    uint32_t first_named = 0;
+    size_t named = 0;
+    for (uint32_t node = cause->node; cause->turns_off_at && node >= cause->turns_off_at;
+         node = paths_parent(&why->paths, node))
+        if (label_has_name(paths_name(&why->paths, node))) {
+            first_named = node;
+            named++;
+        }
+    if (named > 1) {
+        AUTO_FREE char *name = label_shorten(paths_name(&why->paths, first_named));
+        struct span bare = label_split(name, (char[MODULE_NAME_BYTES]){0});
+        return string_format("rare from %.*s on", (int)bare.length, bare.start);
     }
     if (cause->slow_ns <= 0 || cause->kind == CAUSE_RARE_PATH || cause->kind == CAUSE_PREEMPTED)
         return NULL;
@@ -110,7 +120,7 @@ static void print_causes(const struct why *why, struct output *output)
     double sum = 0;
     for (const struct cause *cause = first; cause < end; cause++) {
         AUTO_FREE char *words = cause_words(why, cause);
-        AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->turns_off_at);
+        AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->unusual_from);
         AUTO_FREE char *detail = detail_of(why, cause);
         AUTO_FREE char *percent = string_format("%s%.0f%%", quality_sign(share_mark(why, cause).quality),
                                                 round(100 * (sum + cause->share)) - round(100 * sum));
@@ -163,7 +173,7 @@ static char *snapshot_cause(const struct why *why, const struct why_snapshot *sn
         return NULL;
     const struct cause *cause = &snapshot->causes->all.items[rank];
     AUTO_FREE char *words = cause_words(why, cause);
-    AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->turns_off_at);
+    AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->unusual_from);
     return rank && cause->share < LEAST_SHOWN_SHARE
                ? NULL
                : string_format("%.0f%% %s %s", 100 * cause->share, words, path);

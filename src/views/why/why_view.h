@@ -29,4 +29,6 @@ void why_print_json(const struct why_view *view, struct output *output);
 char *why_snapshot_summary(const struct why *why, const struct why_snapshot *snapshot);
 
 void why_candidates_tabulate(const struct why_candidates *candidates, struct table *table);
+/* The index of the one to suggest, among the first `most`. */
+size_t why_candidates_best(const struct why_candidates *candidates, size_t most);
 void why_candidates_print_json(const struct why_candidates *candidates, size_t most, struct output *output);

@@ -1,14 +1,15 @@
 #include "views/why/words.h"
 
+#include "read/matching.h"
 #include "read/short_labels.h"
 #include "views/call_flags.h"
 
 #include <math.h>
 #include <stdio.h>
 
-/* A long path keeps this many functions at its start, and this many at its end. */
-#define OUTER_KEPT 1
-#define INNER_KEPT 5
+/* A longer path than this keeps its first function, and about this many at its end. */
+#define SHORT_PATH 7
+#define INNER_KEPT 4
 
 struct figure_text count_words(double count)
 {
@@ -61,6 +62,8 @@ const char *cause_key(enum cause_kind kind)
 
 char *cause_words(const struct why *why, const struct cause *cause)
 {
+    if (cause->is_scattered && cause->kind <= CAUSE_MORE_CALLS)
+        return string_copy(cause->kind == CAUSE_RARE_PATH ? "took rare paths in" : "made more calls in");
     if (cause->kind == CAUSE_SLOWER && !why->tells_running)
         return string_copy("took longer in");
     if (cause->kind == CAUSE_SLEEP && cause->call && !strstr(cause->call, "sleep"))
@@ -78,22 +81,56 @@ struct path_nodes path_nodes_of(const struct paths *paths, uint32_t node)
     return nodes;
 }
 
+bool label_has_name(const char *label)
+{
+    return !strstr(label, "+0x");
+}
+
+/* Marks the functions of a path that are worth their room. One that has no name is so only at either end. */
+static void choose_shown(const struct paths *paths, struct path_nodes nodes, uint32_t kept, bool *is_shown)
+{
+    size_t count = nodes.all.count;
+    AUTO_FREE size_t *named = allocate_zeroed(count, sizeof *named);
+    size_t named_count = 0;
+    size_t turn = 0; /* how many of them come before `kept` */
+    for (size_t i = 0; i < count; i++) {
+        if (i && i + 1 < count && !label_has_name(paths_name(paths, nodes.all.items[i])))
+            continue;
+        turn += nodes.all.items[i] < kept;
+        named[named_count++] = i;
+    }
+    /* On an unusual path, the last function that has a name says more than an address after it. */
+    named_count -=
+        turn && turn + 1 < named_count && !label_has_name(paths_name(paths, nodes.all.items[count - 1]));
+    size_t inner = turn ? INNER_KEPT - 1 : INNER_KEPT;
+    for (size_t i = 0; i < named_count; i++)
+        is_shown[named[i]] =
+            count <= SHORT_PATH || !i || i + inner >= named_count || i == turn || i + 1 == turn;
+    for (size_t i = 1; i + 1 < count; i++)
+        is_shown[i] |=
+            is_shown[i - 1] && is_shown[i + 1] && label_has_name(paths_name(paths, nodes.all.items[i]));
+}
+
 char *path_words(const struct paths *paths, uint32_t node, uint32_t kept)
 {
     struct path_nodes nodes = path_nodes_of(paths, node);
     size_t count = nodes.all.count;
+    AUTO_FREE bool *is_shown = allocate_zeroed(count + 1, sizeof *is_shown);
+    if (count)
+        choose_shown(paths, nodes, kept, is_shown);
     char *text = string_copy(count ? "" : "code that is not traced");
-    bool is_cutting = false;
+    char last_module[MODULE_NAME_BYTES] = "";
     for (size_t i = 0; i < count; i++) {
-        bool is_cut = count > OUTER_KEPT + INNER_KEPT + 1 && i >= OUTER_KEPT && i < count - INNER_KEPT &&
-                      nodes.all.items[i] != kept;
-        if (is_cut && is_cutting)
+        if (!is_shown[i])
             continue;
-        is_cutting = is_cut;
         AUTO_FREE char *before = text;
-        AUTO_FREE char *name =
-            is_cut ? string_copy("...") : label_shorten(paths_name(paths, nodes.all.items[i]));
-        text = string_format("%s%s%s", before, i ? " > " : "", name);
+        AUTO_FREE char *label = label_shorten(paths_name(paths, nodes.all.items[i]));
+        char module[MODULE_NAME_BYTES];
+        size_t length = label_split(label, module).length;
+        const char *separator = i && !is_shown[i - 1] ? " > ... > " : " > ";
+        text = string_format("%s%s%.*s", before, i ? separator : "",
+                             (int)(strcmp(module, last_module) == 0 ? length : strlen(label)), label);
+        memcpy(last_module, module, sizeof module);
     }
     free(nodes.all.items);
     return text;

@@ -21,7 +21,12 @@ struct path_nodes {
 };
 
 struct path_nodes path_nodes_of(const struct paths *paths, uint32_t node);
-/* "main > serve > parse". A long one is cut in the middle, but keeps the node `kept`, which may be 0. */
+/* False for a function of a stripped file, which goes by its address. */
+bool label_has_name(const char *label);
+/*
+ * "main > serve > parse". A long one is cut in the middle, but keeps the node `kept`, which may be 0, and its
+ * caller. A module is named only where the path enters it.
+ */
 char *path_words(const struct paths *paths, uint32_t node, uint32_t kept);
 
 /* The command that shows the worst call; NULL if there is none. */
