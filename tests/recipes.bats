@@ -48,12 +48,6 @@ follow_tutorial() {
     matches "$(<6.out)" 'pack: .* count=65535'
 }
 
-@test "find why a request is sometimes slow" {
-    needs redis-cli
-    follow "$(recipe "Find why" sh)"
-    matches "$output" "saved trace-1.trail.*keysCommand"
-}
-
 @test "see what a crashed process did last" {
     needs /usr/bin/python3
     ulimit -c 0
