@@ -3,7 +3,7 @@
 #include <string>
 #include <unistd.h>
 
-#define TRACED __attribute__((noipa))
+#define TRACED __attribute__((noinline, used))
 
 enum class Kind {
     Get,

@@ -77,7 +77,7 @@ static void group_by_function(struct grouping *grouping)
         uint32_t node =
             is_rare ? paths_descend(paths, rare_ns, finding->node, EXPLAINING_SHARE) : finding->node;
         uint32_t key = paths_function(paths, node) * CAUSE_KINDS + finding->kind + 1;
-        if (!id_map_find(&places, key)) {
+        if (!grouping->groups.count || !id_map_find(&places, key)) {
             id_map_add(&places, key, (uint32_t)grouping->groups.count);
             ARRAY_PUSH(grouping->groups, (struct finding_group){.cause.kind = finding->kind});
         }

@@ -117,7 +117,8 @@ static void list_between(struct call_list *list, const struct subject_calls *cal
 static double list_slow(const struct subjects *subjects, uint64_t threshold, struct call_list *slow)
 {
     list_between(slow, &subjects->worst, threshold, UINT64_MAX);
-    if (slow->all.count < subjects->worst.all.count || slow->all.count == subjects->durations.count)
+    if (slow->all.count < max_u64(subjects->worst.all.count, CERTAIN_CALLS) ||
+        slow->all.count == subjects->durations.count)
         return (double)slow->all.count;
     slow->all.count = CERTAIN_CALLS;
     list_between(slow, &subjects->sample, threshold, slow->all.items[CERTAIN_CALLS - 1]->duration);
