@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# "ftrail why" in one step: the recipes on Debian's own programs, and the fields that it chooses.
+# "ftrail why" in one step: the recipes on Debian's own programs, its fields, and what real programs do.
 # A busy machine adds causes of its own, so these look for one among those listed.
 # shellcheck disable=SC2016,SC2154
 
@@ -74,6 +74,8 @@ follow_with_redis() {
     matches "$(ftrail report)" \
         'this->port=80 req->id=0 req->path="/pay" req->kind=Put req->body=\{len=0\} origin=\{id=5\}( \[| \*/)'
     equal "$(ftrail profile --json --by 'req->kind' | jq -c 'map(.calls) | sort')" '[134,266]'
+    run -0 --separate-stderr ftrail why --slower 20ms Shop::handle -- env A=1 ./orders
+    matches "$output" 'had req->body.len >= 65536'
 
     strip -g orders
     run -0 --separate-stderr ftrail why --slower 20ms Shop::handle -- ./orders
@@ -87,4 +89,28 @@ follow_with_redis() {
     matches "$(texts)" '\) req->body=\{len=65536\} origin=\{id=5\}$'
     run -2 ftrail record --probe 'f Shop::handle count->*' ./orders
     matches "$output" 'This is no struct'
+}
+
+@test "why counts a recursive function's own calls, and lacks no records of nested ones" {
+    compile gcc why/shapes.c shapes -O1
+    ftrail why --json --slower 50us walk -- ./shapes recursion >answer.json
+    lacks 'records are missing' jq -r '.notes[]' answer.json
+    has_cause '.kind == "more-calls" and .path == ["walk"]'
+}
+
+@test "why says what ran while a coroutine was suspended" {
+    compile gcc why/shapes.c shapes
+    ftrail why --json --slower 10ms serve -- ./shapes coroutine >answer.json
+    has_cause '.kind == "wait" and .culprit.path == ["run_other", "nap"]'
+}
+
+@test "why counts a preemption with the extra work that it came of" {
+    needs_perf
+    compile gcc why/shapes.c shapes
+    local cpu
+    cpu=$(taskset -pc $$ | grep -oP ': \K[0-9]+')
+    taskset -c "$cpu" timeout 20 sh -c 'while :; do :; done' 3>&- &
+    ftrail why --json --slower 20ms serve -- taskset -c "$cpu" ./shapes work >answer.json
+    kill $!
+    has_cause '.kind == "rare-path" and .function == "rebuild" and .preempted_share > 0'
 }

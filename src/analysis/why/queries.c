@@ -137,6 +137,8 @@ static void take_call(struct query_pass *pass, struct queried_thread *thread, co
         return;
     for (size_t i = thread->open.all.count; i--;) {
         struct ledger *ledger = &thread->open.all.items[i]->ledger;
+        /* A new thread may name itself only within the stretch. */
+        thread->open.all.items[i]->task = *event->task;
         if (ledger->stack != event->task->index)
             ledger_adopt_stack(ledger, event);
         ledger_take_call(ledger, event);
@@ -179,6 +181,9 @@ static void take_switch(struct query_pass *pass, struct queried_thread *thread, 
 static struct blame preemptor_of(const struct query_pass *pass, const struct queried_thread *thread,
                                  const struct event *pause)
 {
+    /* While a coroutine is suspended, its thread runs the others. */
+    if (pause->kind == EVENT_SWITCH)
+        return (struct blame){pause->task->id, {excess_over(pause->time, pause->duration), pause->time}};
     if (!thread || !thread->preempted_on || !(pause->flags & EVENT_PREEMPTED))
         return (struct blame){0};
     struct blame blame = thread->preemptor;

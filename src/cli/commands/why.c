@@ -8,6 +8,7 @@
 #include "cli/why/recording.h"
 #include "cli/why/snapshots.h"
 #include "cli/why/subject.h"
+#include "match/unmatched.h"
 #include "read/caveats.h"
 #include "views/tables/function_names.h"
 
@@ -177,6 +178,10 @@ static int answer(struct why_arguments *arguments, struct snapshot_set *snapshot
     snapshot_set_ask(snapshots, &arguments->request);
     if (why_init(&why, (struct why_side){&reading->trace, reading->narrowing}, arguments->request, &error) <
         0) {
+        /* This knows more of why a name matches nothing, such as that its library was not traced. */
+        if (why_check_trace(&reading->trace, &(struct error){0}) == 0 && *arguments->request.subject &&
+            !strpbrk(arguments->request.subject, BLANKS))
+            unmatched_check_glob(&reading->trace.symbols, span_of(arguments->request.subject), &error);
         status = fail_with(STATUS_FAILED, &error);
     } else {
         snapshot_set_match(snapshots, &why);

@@ -1,5 +1,6 @@
 #include "cli/why/subject.h"
 
+#include "base/name_table.h"
 #include "event/glob_syntax.h"
 #include "launch/launch.h"
 #include "probe/names.h"
@@ -8,17 +9,41 @@
 #include <string.h>
 
 #define MODULE_MARK ":mod:"
+#define MOST_WORDS 12
 #define INTERPRETER_FUNCTION "_PyEval_EvalFrameDefault"
 
-/* The caller frees it. NULL if there is none, which the recorder will say. */
-static char *program_of(const struct why_recording *recording)
+static void add_file(struct name_table *files, const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (real)
+        name_table_number(files, span_of(real));
+}
+
+/* The program comes first. Any later word of a command may be one that it starts, as after "taskset -c 0". */
+static void list_programs(struct name_table *files, char *const *command)
 {
     char path[PATH_MAX];
-    if (!recording->command)
-        snprintf(path, sizeof path, "/proc/%s/exe", recording->pid);
-    else if (launch_find_program(*recording->command, path, &(struct error){0}) < 0)
-        return NULL;
-    return realpath(path, NULL);
+    for (char *const *word = command; *word && word < command + MOST_WORDS; word++)
+        if (launch_find_program(*word, path, &(struct error){0}) == 0)
+            add_file(files, path);
+        else if (word == command)
+            return;
+}
+
+/* The program comes first, and then all files whose code it has mapped. */
+static void list_mapped_files(struct name_table *files, const char *pid)
+{
+    AUTO_FREE char *program = string_format("/proc/%s/exe", pid);
+    AUTO_FREE char *path = string_format("/proc/%s/maps", pid);
+    add_file(files, program);
+    FILE *maps = files->names.count ? fopen(path, "re") : NULL;
+    for (char line[2 * PATH_MAX]; maps && fgets(line, sizeof line, maps);) {
+        line[strcspn(line, "\n")] = '\0';
+        if (strstr(line, " r-xp ") && strchr(line, '/'))
+            add_file(files, strchr(line, '/'));
+    }
+    if (maps)
+        fclose(maps);
 }
 
 /* The file that has the function, or an empty text. The caller frees it. */
@@ -59,11 +84,13 @@ static char *cut_glob(char *glob)
     return module;
 }
 
-static void locate(struct subject_plan *plan, struct probe_scope scope, const char *function)
+/* Returns the function's file, or an empty text. The caller frees it. */
+static char *locate(struct subject_plan *plan, struct probe_scope scope, const char *function,
+                    bool is_program)
 {
-    AUTO_FREE char *file = file_with(scope, function);
-    if (strcmp(file, scope.program) == 0)
-        return;
+    char *file = file_with(scope, function);
+    if (is_program && strcmp(file, scope.program) == 0)
+        return file;
     /* A Python function may well have the name of one in a C library. */
     AUTO_FREE char *interpreter = file_with(scope, INTERPRETER_FUNCTION);
     char module[MODULE_NAME_BYTES];
@@ -71,33 +98,48 @@ static void locate(struct subject_plan *plan, struct probe_scope scope, const ch
     plan->is_python = *interpreter && strcmp(file, interpreter) != 0;
     if (*file && !plan->is_python)
         plan->library = string_copy(module);
+    return file;
+}
+
+static void plan_in(struct subject_plan *plan, const struct name_table *files, char *glob, bool are_programs)
+{
+    static const struct symbols none;
+    struct probe_scope scope = {files->names.items[0], &none};
+    bool is_glob = strpbrk(glob, "*?[!");
+    plan->library = cut_glob(glob);
+    const char *dot = plan->library ? strrchr(plan->library, '.') : NULL;
+    plan->is_python = dot && strcmp(dot, ".py") == 0;
+    AUTO_FREE char *file = NULL;
+    for (size_t i = 0;
+         i < files->names.count && !is_glob && !plan->library && !plan->is_python && !(file && *file); i++) {
+        free(file);
+        file = locate(plan, (struct probe_scope){files->names.items[i], &none}, glob, !i || are_programs);
+    }
+    /* The functions of libc are traced only where the program calls them. */
+    plan->is_in_libc = plan->library && strcmp(plan->library, "libc") == 0;
+    if (plan->is_python || plan->is_in_libc) {
+        free(plan->library);
+        plan->library = NULL;
+    } else if (file && *file) {
+        plan->probe = probe_of_members(scope, strcmp(file, scope.program) == 0 ? NULL : file, glob);
+    } else if (plan->library && !is_glob) {
+        plan->probe = probe_of_members(scope, plan->library, glob);
+    }
 }
 
 void subject_plan_init(struct subject_plan *plan, const struct why_recording *recording)
 {
     *plan = (struct subject_plan){0};
     const char *rest = recording->function;
-    AUTO_FREE char *function = rest ? globs_next(&rest) : NULL;
-    AUTO_FREE char *program = function ? program_of(recording) : NULL;
-    if (!program || *rest)
-        return;
-    static const struct symbols none;
-    struct probe_scope scope = {program, &none};
-    bool is_glob = strpbrk(function, "*?[!");
-    plan->library = cut_glob(function);
-    const char *dot = plan->library ? strrchr(plan->library, '.') : NULL;
-    plan->is_python = dot && strcmp(dot, ".py") == 0;
-    if (!plan->library && !is_glob)
-        locate(plan, scope, function);
-    /* The functions of libc are traced only where the program calls them. */
-    bool is_in_libc = plan->library && strcmp(plan->library, "libc") == 0;
-    if (!is_glob && !plan->is_python && !is_in_libc)
-        plan->probe = probe_of_members(scope, plan->library, function);
-    if (plan->is_python || is_in_libc) {
-        free(plan->library);
-        plan->library = NULL;
-    }
-    plan->is_in_libc = is_in_libc;
+    AUTO_FREE char *glob = globs_next(&rest);
+    struct name_table files = {0};
+    if (recording->command)
+        list_programs(&files, recording->command);
+    else
+        list_mapped_files(&files, recording->pid);
+    if (glob && !*rest && files.names.count)
+        plan_in(plan, &files, glob, recording->command);
+    name_table_deinit(&files);
 }
 
 void subject_plan_deinit(struct subject_plan *plan)

@@ -31,6 +31,10 @@ static void note_verdict(struct why_notes *notes, const struct why *why)
     uint64_t calls = why->subjects.durations.count;
     if (why->verdict == WHY_TOO_FEW_CALLS && is_against)
         NOTE(notes, "The %s trace has no whole call of it.", calls ? "old" : "new");
+    else if (why->verdict != WHY_COMPARED && why->subjects.untimed > calls &&
+             (why->duration_reasons & REASON_UNTIMED))
+        NOTE(notes, "Most of its calls are untimed, and the slow ones may be among those. Record with --args "
+                    "and its name, which keeps it timed.");
     else if (why->verdict == WHY_TOO_FEW_CALLS && !calls)
         NOTE(notes, "The trace has no whole call of it. Record while the program has work to do.");
     else if (why->verdict == WHY_TOO_FEW_CALLS)
@@ -100,7 +104,13 @@ static void note_untraced(struct why_notes *notes, const struct why *why)
     if (!running)
         return;
     AUTO_FREE char *name = label_shorten(paths_name(&why->paths, running->node));
-    if (why->share_reasons & REASONS_OF_STEPS)
+    if (why->share_reasons & REASON_BACKLOG)
+        NOTE(notes,
+             "The time of %s includes that of any short callees that lost their records while the recorder "
+             "was behind. To "
+             "see those, record with a larger -b, or with --lossless.",
+             name);
+    else if (why->share_reasons & REASON_BUDGET)
         NOTE(notes,
              "The time of %s includes that of any short callees that lost their records to the budget. To "
              "see those, record with a larger --budget.",

@@ -19,6 +19,12 @@ static void print_headline(const struct why *why, struct output *output)
                   colour_if(output, COLOUR_OFF),
                   quality_sign(mark_of(FIGURE_CALLS, why->duration_reasons & ~REASON_OVERHEAD).quality),
                   count_words((double)calls).text, why->is_span ? "span" : "call", calls == 1 ? "" : "s");
+    if (calls == 1 && !why->request.against.trace && why->verdict != WHY_NO_TYPICAL) {
+        output_format(
+            output, " It took %s%s.\n", sign,
+            time_words((double)timeline_duration(&why->trace->timeline, why_worst(why)->duration)).text);
+        return;
+    }
     if (why->verdict == WHY_NO_TYPICAL && !why->old_calls) {
         output_format(output, " %s of them took %s or more.\n", count_words((double)why->slow_calls).text,
                       time_words((double)why->threshold_ns).text);
@@ -71,8 +77,11 @@ static char *detail_of(const struct why *why, const struct cause *cause)
 
 static const char *relation_of(enum time_use use)
 {
-    static const char *const words[USE_COUNT] = {
-        [USE_LOCK] = "held by", [USE_WAIT] = "woken by", [USE_PREEMPTED] = "by", [USE_QUEUE] = "for"};
+    static const char *const words[USE_COUNT] = {[USE_LOCK] = "held by",
+                                                 [USE_WAIT] = "woken by",
+                                                 [USE_PREEMPTED] = "by",
+                                                 [USE_SUSPENDED] = "for",
+                                                 [USE_QUEUE] = "for"};
     return words[use] ? words[use] : "by";
 }
 
@@ -100,7 +109,7 @@ static void print_culprits(const struct why *why, const struct cause *cause, str
         AUTO_FREE char *doing = doing_of(culprit);
         output_format(output, "%*s%s %s-%u%s%s in  %s%s\n", 9 + 2 * (int)i, "", relation_of(use),
                       culprit->task.name, culprit->task.tid, culprit->has_peers ? " or a peer" : "",
-                      use == USE_QUEUE ? ", which was" : "", path, doing);
+                      use == USE_QUEUE || use == USE_SUSPENDED ? ", which was" : "", path, doing);
         use = culprit->use;
     }
 }
