@@ -416,7 +416,7 @@ static int add_members_of_parameters(struct resolver *resolver, struct span word
     }
     if (left == MOST_CHOSEN_MEMBERS)
         warn(resolver,
-             "$arg*->* stands for nothing, since no parameter points to a struct with a number or a string");
+             "$arg*->* adds nothing, since no parameter points to a struct with another number or string");
     return result;
 }
 

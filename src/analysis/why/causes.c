@@ -21,6 +21,8 @@
 #define LEAST_BLAMED_FRACTION 0.02
 #define LEAST_BLAMED_SHARE 0.3
 #define LEAST_RECURRENCES 3
+#define COMMON_CALLS 0.2
+#define CLEAR_RISE 2.5
 /* What recurs must also take this share of the subject's time, or make calls this many times as long. */
 #define NOTABLE_SHARE 0.02
 #define NOTABLE_MULTIPLE 20
@@ -280,6 +282,10 @@ static bool is_beyond_chance(const struct grouping *grouping, const struct findi
                              cause->kind == CAUSE_FAULTS || cause->kind == CAUSE_QUEUE ||
                              (cause->kind == CAUSE_SLEEP && !cause->call) ||
                              (cause->kind >= CAUSE_SLEEP && cause->typical_count >= 0.5);
+    /* Calls whose number varies anyway are a little more common in slow calls, by chance or by selection. */
+    if (!evidence->is_asked_for && cause->kind <= CAUSE_MORE_CALLS && cause->typical_count >= COMMON_CALLS)
+        return cause->share >= PRESENT_FRACTION ||
+               cause->slow_count >= CLEAR_RISE * fmax(cause->typical_count, 1);
     if (evidence->is_asked_for || !is_of_any_machine)
         return true;
     bool is_notable =

@@ -105,7 +105,6 @@ static const char probe_values[] =
     "  $tls                                   the address of the module's thread-local variables\n"
     "  <register>>><bits>                     the upper part of a register, as in $arg1>>32\n"
     "  <argname>[->field[->field|.field...]]  a parameter or its member, from the debug information\n"
-    "  <argname>->*, $arg*->*                 the numbers and strings of its struct, or of every parameter's\n"
     "One of these is its type:\n"
     "  char, string, ustring, libcxx_string   a character, or text\n"
     "  s8/16/32/64, u8/16/32/64, x8/16/32/64  an integer: signed, unsigned, or in hexadecimal\n"
@@ -117,6 +116,7 @@ static const char probe_values[] =
     "                                         some bits of an integer\n"
     "  <type>\\[<array-size>\\]                 an array, as in u8[16]\n"
     "  <type>\\[<fetcharg>\\]                   that many items or characters, as in char[$arg2]\n"
+    "Also, <argname>->* stands for the numbers and strings of a struct, and $arg*->* for those of all.\n"
     "\n"
     "  kernel return probes support: $retval, $arg<N>, $comm\n"
     "      so do ftrail's: at a return, $arg<N> is what the function was called with\n";

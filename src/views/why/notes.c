@@ -71,10 +71,10 @@ static void note_chance(struct why_notes *notes, const struct why *why)
         all += shares[kind];
         most = shares[kind] > shares[most] ? kind : most;
     }
-    static const char *const names[CAUSE_KINDS] = {[CAUSE_SLOWER] = "interrupts",
-                                                   [CAUSE_FAULTS] = "page faults",
-                                                   [CAUSE_PREEMPTED] = "preemptions",
-                                                   [CAUSE_QUEUE] = "time in a queue"};
+    static const char *const names[CAUSE_KINDS] = {
+        [CAUSE_RARE_PATH] = "common branches", [CAUSE_MORE_CALLS] = "loops that vary anyway",
+        [CAUSE_SLOWER] = "interrupts",         [CAUSE_FAULTS] = "page faults",
+        [CAUSE_PREEMPTED] = "preemptions",     [CAUSE_QUEUE] = "time in a queue"};
     if (all >= (why->causes.all.count ? NOTABLE_NOISE_SHARE : NOTABLE_SHARE))
         NOTE(notes,
              "%.0f%% of the extra time is too rare or too scattered to tell from any machine's noise, such "
