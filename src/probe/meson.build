@@ -14,6 +14,7 @@ tool_sources += files(
   'function_values.c',
   'lengths.c',
   'libc_signatures.c',
+  'members.c',
   'module_walk.c',
   'names.c',
   'operand.c',

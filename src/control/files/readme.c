@@ -116,6 +116,7 @@ static const char probe_values[] =
     "                                         some bits of an integer\n"
     "  <type>\\[<array-size>\\]                 an array, as in u8[16]\n"
     "  <type>\\[<fetcharg>\\]                   that many items or characters, as in char[$arg2]\n"
+    "Also, <argname>->* stands for the numbers and strings of a struct, and $arg*->* for those of all.\n"
     "\n"
     "  kernel return probes support: $retval, $arg<N>, $comm\n"
     "      so do ftrail's: at a return, $arg<N> is what the function was called with\n";

@@ -8,6 +8,8 @@
 /* Fewer slow calls than this may have little in common with the next ones. */
 #define FEW_SLOW_CALLS 5
 #define NOTABLE_SHARE 0.1
+/* Beside a cause, less noise than this only counts as "elsewhere". */
+#define NOTABLE_NOISE_SHARE 0.33
 
 #define NOTE(notes, ...) ARRAY_PUSH((notes)->all, string_format(__VA_ARGS__))
 
@@ -29,6 +31,10 @@ static void note_verdict(struct why_notes *notes, const struct why *why)
     uint64_t calls = why->subjects.durations.count;
     if (why->verdict == WHY_TOO_FEW_CALLS && is_against)
         NOTE(notes, "The %s trace has no whole call of it.", calls ? "old" : "new");
+    else if (why->verdict != WHY_COMPARED && why->subjects.untimed > calls &&
+             (why->duration_reasons & REASON_UNTIMED))
+        NOTE(notes, "Most of its calls are untimed, and the slow ones may be among those. Record with --args "
+                    "and its name, which keeps it timed.");
     else if (why->verdict == WHY_TOO_FEW_CALLS && !calls)
         NOTE(notes, "The trace has no whole call of it. Record while the program has work to do.");
     else if (why->verdict == WHY_TOO_FEW_CALLS)
@@ -65,11 +71,11 @@ static void note_chance(struct why_notes *notes, const struct why *why)
         all += shares[kind];
         most = shares[kind] > shares[most] ? kind : most;
     }
-    static const char *const names[CAUSE_KINDS] = {[CAUSE_SLOWER] = "interrupts",
-                                                   [CAUSE_FAULTS] = "page faults",
-                                                   [CAUSE_PREEMPTED] = "preemptions",
-                                                   [CAUSE_QUEUE] = "time in a queue"};
-    if (all >= NOTABLE_SHARE)
+    static const char *const names[CAUSE_KINDS] = {
+        [CAUSE_RARE_PATH] = "common branches", [CAUSE_MORE_CALLS] = "loops that vary anyway",
+        [CAUSE_SLOWER] = "interrupts",         [CAUSE_FAULTS] = "page faults",
+        [CAUSE_PREEMPTED] = "preemptions",     [CAUSE_QUEUE] = "time in a queue"};
+    if (all >= (why->causes.all.count ? NOTABLE_NOISE_SHARE : NOTABLE_SHARE))
         NOTE(notes,
              "%.0f%% of the extra time is too rare or too scattered to tell from any machine's noise, such "
              "as %s. Record for longer, or give --slower %s to see it all the same.",
@@ -98,7 +104,13 @@ static void note_untraced(struct why_notes *notes, const struct why *why)
     if (!running)
         return;
     AUTO_FREE char *name = label_shorten(paths_name(&why->paths, running->node));
-    if (why->share_reasons & REASONS_OF_STEPS)
+    if (why->share_reasons & REASON_BACKLOG)
+        NOTE(notes,
+             "The time of %s includes that of any short callees that lost their records while the recorder "
+             "was behind. To "
+             "see those, record with a larger -b, or with --lossless.",
+             name);
+    else if (why->share_reasons & REASON_BUDGET)
         NOTE(notes,
              "The time of %s includes that of any short callees that lost their records to the budget. To "
              "see those, record with a larger --budget.",
@@ -121,6 +133,12 @@ static void note_comparison(struct why_notes *notes, const struct why *why)
     if (why->broken_calls)
         NOTE(notes, "%s of the slow calls are left out, since records are missing from them.",
              count_words((double)why->broken_calls).text);
+    double preempted = 0;
+    for (size_t i = 0; i < why->causes.all.count; i++)
+        preempted += why->causes.all.items[i].preempted_share;
+    if (preempted >= NOTABLE_SHARE)
+        NOTE(notes, "The machine was busy: for %.0f%% of the extra time, that work was waiting for a CPU.",
+             100 * preempted);
     note_chance(notes, why);
     note_untraced(notes, why);
 }

@@ -1,5 +1,6 @@
 /* The answer of "ftrail why", for people. */
 #include "base/text.h"
+#include "read/matching.h"
 #include "read/short_labels.h"
 #include "views/why/words.h"
 
@@ -18,6 +19,12 @@ static void print_headline(const struct why *why, struct output *output)
                   colour_if(output, COLOUR_OFF),
                   quality_sign(mark_of(FIGURE_CALLS, why->duration_reasons & ~REASON_OVERHEAD).quality),
                   count_words((double)calls).text, why->is_span ? "span" : "call", calls == 1 ? "" : "s");
+    if (calls == 1 && !why->request.against.trace && why->verdict != WHY_NO_TYPICAL) {
+        output_format(
+            output, " It took %s%s.\n", sign,
+            time_words((double)timeline_duration(&why->trace->timeline, why_worst(why)->duration)).text);
+        return;
+    }
     if (why->verdict == WHY_NO_TYPICAL && !why->old_calls) {
         output_format(output, " %s of them took %s or more.\n", count_words((double)why->slow_calls).text,
                       time_words((double)why->threshold_ns).text);
@@ -43,9 +50,18 @@ static void print_headline(const struct why *why, struct output *output)
 static char *detail_of(const struct why *why, const struct cause *cause)
 {
     bool has_more = cause->slow_count >= 2 * fmax(cause->typical_count, 1);
-    if (cause->kind == CAUSE_RARE_PATH && cause->turns_off_at && cause->turns_off_at != cause->node) {
-        AUTO_FREE char *name = label_shorten(paths_name(&why->paths, cause->turns_off_at));
-        return string_format("rare from %s on", name);
+    uint32_t first_named = 0;
+    size_t named = 0;
+    for (uint32_t node = cause->node; cause->turns_off_at && node >= cause->turns_off_at;
+         node = paths_parent(&why->paths, node))
+        if (label_has_name(paths_name(&why->paths, node))) {
+            first_named = node;
+            named++;
+        }
+    if (named > 1) {
+        AUTO_FREE char *name = label_shorten(paths_name(&why->paths, first_named));
+        struct span bare = label_split(name, (char[MODULE_NAME_BYTES]){0});
+        return string_format("rare from %.*s on", (int)bare.length, bare.start);
     }
     if (cause->slow_ns <= 0 || cause->kind == CAUSE_RARE_PATH || cause->kind == CAUSE_PREEMPTED)
         return NULL;
@@ -61,8 +77,11 @@ static char *detail_of(const struct why *why, const struct cause *cause)
 
 static const char *relation_of(enum time_use use)
 {
-    static const char *const words[USE_COUNT] = {
-        [USE_LOCK] = "held by", [USE_WAIT] = "woken by", [USE_PREEMPTED] = "by", [USE_QUEUE] = "for"};
+    static const char *const words[USE_COUNT] = {[USE_LOCK] = "held by",
+                                                 [USE_WAIT] = "woken by",
+                                                 [USE_PREEMPTED] = "by",
+                                                 [USE_SUSPENDED] = "for",
+                                                 [USE_QUEUE] = "for"};
     return words[use] ? words[use] : "by";
 }
 
@@ -90,7 +109,7 @@ static void print_culprits(const struct why *why, const struct cause *cause, str
         AUTO_FREE char *doing = doing_of(culprit);
         output_format(output, "%*s%s %s-%u%s%s in  %s%s\n", 9 + 2 * (int)i, "", relation_of(use),
                       culprit->task.name, culprit->task.tid, culprit->has_peers ? " or a peer" : "",
-                      use == USE_QUEUE ? ", which was" : "", path, doing);
+                      use == USE_QUEUE || use == USE_SUSPENDED ? ", which was" : "", path, doing);
         use = culprit->use;
     }
 }
@@ -110,7 +129,7 @@ static void print_causes(const struct why *why, struct output *output)
     double sum = 0;
     for (const struct cause *cause = first; cause < end; cause++) {
         AUTO_FREE char *words = cause_words(why, cause);
-        AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->turns_off_at);
+        AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->unusual_from);
         AUTO_FREE char *detail = detail_of(why, cause);
         AUTO_FREE char *percent = string_format("%s%.0f%%", quality_sign(share_mark(why, cause).quality),
                                                 round(100 * (sum + cause->share)) - round(100 * sum));
@@ -163,7 +182,7 @@ static char *snapshot_cause(const struct why *why, const struct why_snapshot *sn
         return NULL;
     const struct cause *cause = &snapshot->causes->all.items[rank];
     AUTO_FREE char *words = cause_words(why, cause);
-    AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->turns_off_at);
+    AUTO_FREE char *path = path_words(&why->paths, cause->node, cause->unusual_from);
     return rank && cause->share < LEAST_SHOWN_SHARE
                ? NULL
                : string_format("%.0f%% %s %s", 100 * cause->share, words, path);
