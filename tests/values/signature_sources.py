@@ -351,7 +351,9 @@ def use_parameter(language, of, name):
 def make_function(language, name):
     parameters = random.choices(language.types, k=random.choice((1, 2, 3, 4, 6, 9, 13)))
     result = random.choice(language.types + [None] * 3)
-    body = [language.pause] + [use_parameter(language, each, f'p{i}') for i, each in enumerate(parameters)]
+    # No two bodies are equal, since a compiler would fold them and give one function the calls of both.
+    own = language.pause + language.keep.format(name.strip('subjectx'))
+    body = [own] + [use_parameter(language, each, f'p{i}') for i, each in enumerate(parameters)]
     # One parameter may take the value of another, or of its member, and so be given that one's place.
     for i, each in enumerate(parameters):
         others = [j for j, other in enumerate(parameters) if other is each and j != i]
