@@ -210,8 +210,9 @@ second="other" first=NULL'
     equal "$(in_graph --args split --args 'many*' | sed 's/^many[^(]*/many/')" 'split(size=2, other=7); /* = 7 */
 many(constant=?, a=2, b=2, c=2, d=2, e=2, f=2, last=9);'
     compile clang values/places.c program -g -O2
-    equal "$(in_graph --args ignore --args skip)" 'ignore(unused=3, used=4);
-skip(triple={a=2, b=5, c=6}, used=2);'
+    equal "$(in_graph --args ignore --args skip --args widen)" 'ignore(unused=3, used=4);
+skip(triple={a=2, b=5, c=6}, used=2);
+widen(unused=?, kept=5);'
     # Its caller need not have filled in a struct that it never reads.
     local kind
     for kind in f r; do

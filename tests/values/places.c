@@ -42,6 +42,13 @@ KEPT long drop(struct triple triple, long used)
     return used * 3;
 }
 
+/* `unused` has no place, but is too narrow to be what the frame's copy of `kept` is filled from. */
+static KEPT void widen(int unused, volatile long kept)
+{
+    (void)unused;
+    sink = kept;
+}
+
 static KEPT void many(long constant, long a, long b, long c, long d, long e, long f, long last)
 {
     sink = constant + a + b + c + d + e + f;
@@ -63,5 +70,6 @@ int main(int count, char **words)
     to_ignore(count + 1, count + 2);
     to_skip((struct triple){count, 5, 6}, count);
     sink = drop((struct triple){count, 5, 6}, count);
+    widen(count, count + 3);
     many(9, count, count, count, count, count, count, count + 7);
 }

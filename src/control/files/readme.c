@@ -114,7 +114,7 @@ static const char probe_values[] =
     "  b<bit-width>@<bit-offset>/<container-size>\n"
     "                                         some bits of an integer\n"
     "  <type>\\[<array-size>\\]                 an array, as in u8[16]\n"
-    "  <type>\\[<fetcharg>\\]                   that many items or characters, as in char[$arg2]\n"
+    "  <type>\\[<fetcharg>\\]                   that many items or characters, as in char[$arg2] or char[$arg2*$arg3]\n"
     "\n"
     "  kernel return probes support: $retval, $arg<N>, $comm\n"
     "      so do ftrail's: at a return, $arg<N> is what the function was called with\n";

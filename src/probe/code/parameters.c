@@ -185,6 +185,16 @@ static bool are_kept_apart(const struct parameter_candidates *list, size_t own, 
     return false;
 }
 
+/* Whether it has been traced in whole words. A narrower value cannot become one without an instruction. */
+static bool is_in_whole_words(const struct parameter_candidate *candidate, Dwarf_Die *type)
+{
+    const struct pieces *pieces = &candidate->traced_pieces;
+    for (size_t i = 0; i < pieces->count; i++)
+        if (pieces->items[i].bytes != sizeof(uint64_t))
+            return false;
+    return pieces->count || (is_scalar(type) && size_of(type) == sizeof(uint64_t));
+}
+
 /*
  * After p = q, the first place of p may be the register of q. That shows as a conflict only if q has been
  * traced too. It often has not if its address is taken, because it is stored late. And the frame's slot of p
@@ -204,6 +214,8 @@ static bool may_have_other_value(const struct callee *callee, struct parameter_c
         if (i == index || !is_unaccounted(other, type) ||
             (!callee->is_gcc && are_kept_apart(list, index, i)) ||
             (is_scalar(type) && is_scalar(own_type) && is_real(type) != is_real(own_type)))
+            continue;
+        if (is_scalar(type) && size_of(type) < sizeof(uint64_t) && is_in_whole_words(own, own_type))
             continue;
         /* A debug build of Rust gives no place to an unused struct that is passed by its address. */
         bool may_be_passed =
