@@ -21,7 +21,7 @@ MOST_PROBES = 50
 
 
 def run_ftrail(*words):
-    return subprocess.run(('ftrail',) + words, capture_output=True, text=True, check=False)
+    return subprocess.run(('ftrail',) + words, capture_output=True, errors='replace', check=False)
 
 
 @dataclasses.dataclass
@@ -81,19 +81,29 @@ def list_probes(target, function):
                         [Value('v', '$argN', [{'': leaves[''] % 2**each.bits} for leaves in calls])])
 
 
+def number_or_text(item):
+    """Memory that is stale or has been freed may hold anything, such as a NaN."""
+    try:
+        return json.loads(item)
+    except ValueError:
+        return item
+
+
 def fields_of(pairs):
     """An array, which an export gives as text, becomes a field for each item."""
     fields = {}
     for name, value in pairs:
         if isinstance(value, str) and value.startswith('{'):
-            fields.update({f'{name}_{i}': json.loads(item) for i, item in enumerate(value[1:-1].split(',')) if item})
+            items = enumerate(value[1:-1].split(','))
+            fields.update({f'{name}_{i}': number_or_text(item) for i, item in items if item})
         else:
             fields[name] = value
     return fields
 
 
 def exported():
-    return map(json.loads, run_ftrail('export', '-F', 'jsonl', '-o', '-', 'signatures.trail').stdout.splitlines())
+    lines = run_ftrail('export', '-F', 'jsonl', '-o', '-', 'signatures.trail').stdout.split('\n')
+    return map(json.loads, filter(None, lines))
 
 
 def record(probes):
