@@ -115,7 +115,7 @@ static const char probe_values[] =
     "  b<bit-width>@<bit-offset>/<container-size>\n"
     "                                         some bits of an integer\n"
     "  <type>\\[<array-size>\\]                 an array, as in u8[16]\n"
-    "  <type>\\[<fetcharg>\\]                   that many items or characters, as in char[$arg2]\n"
+    "  <type>\\[<fetcharg>\\]                   that many items or characters, as in char[$arg2] or char[$arg2*$arg3]\n"
     "Also, <argname>->* stands for the numbers and strings of a struct, and $arg*->* for those of all.\n"
     "\n"
     "  kernel return probes support: $retval, $arg<N>, $comm\n"
