@@ -351,3 +351,13 @@ has_values() {
     equal "$(checked -t default)" "0 0"
     matches "$(<said)" "no arguments of plugin were recorded: .* did not answer"
 }
+
+@test "a library that was loaded by a relative path has its arguments" {
+    mkdir inner
+    echo 'int twice(int number) { return 2 * number; }' | gcc -g ${SITES:+"$SITES"} -shared -fPIC -x c - -o inner/libtwice.so
+    gcc -x c - -o loader <<<'#include <dlfcn.h>
+        #include <unistd.h>
+        int main(void) { return chdir("inner") || ((int (*)(int))dlsym(dlopen("./libtwice.so", RTLD_NOW), "twice"))(21) != 42; }'
+    ftrail record --args twice ./loader
+    matches "$(ftrail report)" 'twice \[libtwice\]\(number=21\); /\* = 42 \*/'
+}

@@ -1,5 +1,6 @@
 #include "runtime/patch/module_file.h"
 
+#include "base/system_call.h"
 #include "elf/names/names.h"
 #include "runtime/patch/state.h"
 #include "runtime/trail/publish.h"
@@ -68,6 +69,18 @@ static bool open_own_file(struct elf_file *file, const char *link, const struct 
     return true;
 }
 
+/* The tools that read the file later have another working directory. */
+static const char *absolute_path(const char *path, char buffer[PATH_MAX])
+{
+    long bytes = *path == '/' ? 0 : SYSTEM_CALL(SYS_getcwd, (long)buffer, PATH_MAX);
+    const char *rest = path + (span_starts_with(span_of(path), "./") ? strlen("./") : 0);
+    if (bytes <= 0 || *buffer != '/' || (size_t)bytes + strlen(rest) >= PATH_MAX)
+        return path;
+    buffer[bytes - 1] = '/';
+    memcpy(buffer + bytes - (bytes == sizeof "/"), rest, strlen(rest) + 1);
+    return buffer;
+}
+
 const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *loaded, char buffer[PATH_MAX])
 {
     const char *path = loaded->dlpi_name;
@@ -86,7 +99,7 @@ const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *l
     if (strcmp(path, "linux-vdso.so.1") == 0)
         return NULL;
     if (open_if_same(file, path, loaded))
-        return path;
+        return absolute_path(path, buffer);
     publish_note("%s was not traced: its file cannot be read, or has changed since it was loaded", path);
     return NULL;
 }
