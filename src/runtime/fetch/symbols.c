@@ -81,7 +81,7 @@ static void link_thread_local(struct fetch_path *path, uintptr_t in_module, uint
             "where they are; it records (fault)");
 }
 
-struct module_search {
+struct symbol_search_in_module {
     uintptr_t address;
     struct dl_phdr_info loaded;
 };
@@ -97,14 +97,14 @@ static bool module_holds(const struct dl_phdr_info *loaded, uintptr_t address)
 static int copy_if_holding(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size;
-    struct module_search *search = context;
+    struct symbol_search_in_module *search = context;
     search->loaded = *loaded;
     return module_holds(loaded, search->address);
 }
 
 /* Where libc is called, a name is first looked for in the caller's module. */
 static void link_symbol(struct fetch_path *path, struct probed_code code,
-                        const struct module_search *function)
+                        const struct symbol_search_in_module *function)
 {
     struct variable variable = find_variable(path->symbol, code.address, code.loaded);
     if (!variable.in_module && code.is_call_into_libc)
@@ -126,8 +126,8 @@ void fetch_path_link(struct fetch_path *path, struct probed_code code)
 {
     if (path->source != FETCH_THREAD_LOCAL && path->source != FETCH_SYMBOL)
         return;
-    struct module_search function = {code.is_call_into_libc ? (uintptr_t)loader_libc("getpid") : code.address,
-                                     *code.loaded};
+    struct symbol_search_in_module function = {
+        code.is_call_into_libc ? (uintptr_t)loader_libc("getpid") : code.address, *code.loaded};
     const struct dl_phdr_info *loaded = &function.loaded;
     if (code.is_call_into_libc && !loader.iterate_modules(copy_if_holding, &function))
         path->source = FETCH_NOTHING;
