@@ -48,7 +48,7 @@ echo '"%s %*d %.2f", __print_flags(REC->byte, "|", {1, "a"}), 2, REC->half ? -1 
 # shellcheck disable=SC2016
 printf %s 'r:a/b lib:f x=+8(-4($arg1)):s16[3] @g+1:b2@1/8 $comm %ax:symbol +0($retval):string \7' >corpus/event/probe
 # shellcheck disable=SC2016
-printf %s 'f f p.k=$arg1>>32:s8{A=-1,B=2} p.q.b=%si:bool@1 u=$unknown +8($tls):cstring? +0(%di):f32[+8(%si):s32] %dx:char[\3]' \
+printf %s 'f f p.k=$arg1>>32:s8{A=-1,B=2} p.q.b=%si:bool@1 u=$unknown +8($tls):cstring? +0(%di):f32[+8(%si):s32] %dx:char[\3] %cx:char[$arg2*$arg3]' \
     >corpus/event/values
 echo 'wake u64 lat; unsigned int n pid_t pid; char comm[16]; char[] text; long[] stack' >corpus/event/synthetic
 printf '%s\n' 'wait=q<a, b>::f(+0(x):u8,common_tgid) y if path ~ "a..b"..s:e(count,path) size=99' \

@@ -41,7 +41,9 @@ static void try_probe(const struct probe_definition *probe, struct event_format 
     static struct format_buffer buffer;
     if (fetches_format(probe->fetches, probe->fetch_count, record.size % 2, &buffer, &format) == 0) {
         print(format, record);
-        record_visit_fields(&format, record, ignore, NULL);
+        struct event_type type = {.format = format};
+        record_visit_fields(&type, record, ignore, NULL);
+        event_type_deinit(&type);
     }
 }
 
