@@ -21,7 +21,7 @@ echo leak:libfuse3 >"$suppressions"
 chmod a+r "$suppressions"
 export LSAN_OPTIONS=suppressions=$suppressions:print_suppressions=0
 status=0
-SANITIZED=1 FILES=${FILES:-attach bad_input budget coroutines events faults fetch hist import info live mount narrowing probes quality read record spans synthetic system triggers views} \
+SANITIZED=1 FILES=${FILES:-attach bad_input budget coroutines events faults fetch hist import info live mount narrowing probes quality read record spans synthetic system triggers views waits why} \
     "$root/scripts/test.sh" "$build" || status=$?
 for finding in "$build"/finding.*; do
     # libtracecmd can crash as it opens a damaged file, which is why it runs in a child (src/read/input.c).

@@ -81,7 +81,8 @@ has_saved() {
 
 @test "only the first process waits for a recorder that has stopped" {
     build busy
-    # Nothing has to wait before the recorder stops, or after it goes on.
+    # Nothing has to wait before the recorder stops, or after it goes on. A move to another ring would end a wait too.
+    pin
     start_recording -b 64 -l ':mod:busy' sh -c './busy 0 10 wait; for i in 1 2 3; do ./busy 0 100000; done; echo finished'
     wait_until has_saved 10
     kill -STOP "$recorder"

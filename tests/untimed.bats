@@ -10,7 +10,7 @@ setup_file() {
 
 # How many of FUNCTION's calls, which must be leaves, the graph shows with a duration.
 timed() {
-    read_through awk -v call="$1();" '$NF == call && / us / { n++ } END { print n + 0 }' -- report "${@:2}"
+    read_through awk -v name="$1" '($NF == name "();" || $(NF - 1) == name) && / us / { n++ } END { print n + 0 }' -- report "${@:2}"
 }
 
 @test "untimed calls are nested and counted as timed ones are, and a sample of them is timed" {

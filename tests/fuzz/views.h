@@ -8,6 +8,7 @@
 #include "views/tables/results.h"
 #include "views/tables/source_columns.h"
 #include "views/text/text.h"
+#include "views/why/why_view.h"
 
 #include <fcntl.h>
 
@@ -47,6 +48,19 @@ static void print_overview(struct trace *trace, struct output *output)
     overview_deinit(&overview);
 }
 
+static void ask_why(struct trace *trace, struct narrowing *narrowing, uint64_t choice, struct output *output)
+{
+    static const char *const subjects[] = {"*", "*a*", "leaf", "block"};
+    struct why why;
+    struct why_request request = {subjects[choice % COUNT_OF(subjects)], choice / 4 % 2 * 100,
+                                  .is_of_snapshots = choice / 8 % 2};
+    if (why_init(&why, (struct why_side){trace, narrowing}, request, &(struct error){0}) == 0) {
+        why_print_text(&(struct why_view){&why, .input = ""}, output);
+        why_print_json(&(struct why_view){&why, .input = ""}, output);
+    }
+    why_deinit(&why);
+}
+
 static void view(struct trace *trace, const struct narrowing_request *request, uint64_t options)
 {
     static exporter *const exporters[] = {export_perfetto, export_trace_cmd, export_flamegraph, export_folded,
@@ -67,6 +81,7 @@ static void view(struct trace *trace, const struct narrowing_request *request, u
     table_add_sources(&table, &trace->symbols);
     table_print(&table, options % 3, output);
     table_deinit(&table);
+    ask_why(trace, narrowing, options >> 16, output);
     exporters[options % COUNT_OF(exporters)](&(struct export){trace, narrowing, output, NULL, ""}, &error);
     output_destroy(output);
     narrowing_destroy(narrowing);

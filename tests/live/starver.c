@@ -216,17 +216,21 @@ static long try_create(long first)
     return result;
 }
 
+/* Later allocations are mostly those of loops, so only a thorough run refuses every one of them. */
+#define EACH_UP_TO 50
+
 /* First memory comes back after one refusal, and then it stays away. Prints how many calls have failed. */
 static void refuse_each(long (*attempt)(long first))
 {
     /* libc keeps what it allocates for a process's first thread. */
     CHECK(attempt(0) >= 0);
     long failures = 0;
+    long stride = getenv("THOROUGH") ? 1 : 7;
     for (period = 0; period <= 1; period++) {
         long first = 0;
         do {
             struct holdings before = holdings();
-            bool has_failed = attempt(++first) < 0;
+            bool has_failed = attempt(first += first < EACH_UP_TO ? 1 : stride) < 0;
             check_holdings(before);
             CHECK(refusals || !has_failed);
             failures += has_failed;

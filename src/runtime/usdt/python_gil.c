@@ -1,5 +1,7 @@
 #include "runtime/usdt/python_gil.h"
 
+#include "runtime/core/loader.h"
+
 #include "base/base.h"
 
 #include <pthread.h>
@@ -37,12 +39,19 @@ size_t python_runtime_bytes(void)
     return sizeof(struct python_runtime);
 }
 
+/* The program may have wrapped these functions, as a sanitizer does. */
+static bool call_on_mutex(const char *name, struct python_runtime *python)
+{
+    int (*function)(pthread_mutex_t *) = (int (*)(pthread_mutex_t *))loader_libc(name);
+    return function && function(&python->gil.mutex) == 0;
+}
+
 bool python_gil_try_bar(struct python_runtime *python)
 {
     /* These two lie on either side of the lock, so their being equal confirms its place. */
     void *interpreter = LOAD(python->main_interpreter);
     if (!interpreter || interpreter != LOAD(python->default_interpreter) || LOAD(python->gil.is_taken) ||
-        pthread_mutex_trylock(&python->gil.mutex) != 0)
+        !call_on_mutex("pthread_mutex_trylock", python))
         return false;
     if (!LOAD(python->gil.is_taken))
         return true;
@@ -52,5 +61,5 @@ bool python_gil_try_bar(struct python_runtime *python)
 
 void python_gil_unbar(struct python_runtime *python)
 {
-    pthread_mutex_unlock(&python->gil.mutex);
+    call_on_mutex("pthread_mutex_unlock", python);
 }
