@@ -54,7 +54,7 @@ events_round() {
     take marker recorded_turn marker -e marker
     take event recorded_turn event -e bench
     take printk recorded_turn printk -p nop
-    take span recorded_turn event --span 'period=bench:pair..bench:pair'
+    take span recorded_turn event --span 'period=bench:bench_pair..bench:bench_pair'
     take rejected rejected_turn
     take counted counted_turn event bench
     take lttng_event lttng_turn event bench:pair

@@ -53,6 +53,17 @@ answer() {
     matches "$(ftrail why handle log.txt)" "the one slow one 1.0 ms.*rare path.*With so few slow calls"
 }
 
+@test "a tail that has many of the calls, and no gap before it, is still found" {
+    log every=5 rare=2000 vary=1 >log.txt
+    equal "$(answer '.causes[0].function' handle log.txt)" move
+}
+
+@test "a sleep that overruns is not taken for one that asked for longer" {
+    needs_perf
+    equal "$(answer '[.causes[] | select(.kind == "sleep")] | length' handle -- "$SHOP" oversleep 100)" 0
+    matches "$(ftrail why handle --slower 1ms)" "woke late from a sleep in +handle"
+}
+
 @test "with no function, it lists those whose tails cost the most" {
     log every=50 more=1000 rare=3000 >log.txt
     equal "$(answer '.candidates[] | [.function, .slow_calls] | @tsv' log.txt | xargs)" "handle 20"
@@ -147,6 +158,6 @@ answer() {
 @test "a planted cause of each kind ranks first, and none is claimed where there is none" {
     needs_perf
     needs python3
-    run -0 "$ROOT/tests/why/plant.py" --tries 3 0 "$(scaled 9 200)" "$(scaled 2 100)"
+    run -0 "$ROOT/tests/why/plant.py" --tries 5 0 "$(scaled 9 200)" "$(scaled 2 100)"
     matches "$output" "first: $(scaled 9 200) of .*none: $(scaled 2 100) of"
 }

@@ -78,8 +78,8 @@ enum wait_call {
 struct wait_record {
     uint8_t common[FTRAIL_COMMON_BYTES];
     uint64_t wait_ns;
-    uint64_t object;
-    uint64_t mutex; /* that a wait for a condition took again */
+    uint64_t object; /* for a sleep with WAKE_NONE: the nanoseconds that it asked for, or 0 */
+    uint64_t mutex;  /* that a wait for a condition took again */
     uint8_t call;
     uint8_t kind;
     uint8_t action; /* the one that can have ended it; WAKE_NONE after a timeout, say */

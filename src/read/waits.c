@@ -232,6 +232,9 @@ static void take_wait(struct waits *waits, const struct event *event, struct wai
         .begin = excess_over(event->time, ns_to_ticks(waits->trace->timeline.rate, record.wait_ns)),
         .end = event->time,
     };
+    if (record.kind == WAIT_SLEEP && record.action == WAKE_NONE && record.object)
+        wait->due =
+            wait->begin + ns_to_ticks(waits->trace->timeline.rate, min_u64(record.object, record.wait_ns));
     if (record.action == WAKE_NONE || !trace_has_durations(waits->trace))
         return;
     struct candidates candidates = {

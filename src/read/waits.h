@@ -12,6 +12,7 @@ struct wait {
     const char *call; /* the function of libc, such as "fsync". It is a constant */
     uint64_t begin;
     uint64_t end;
+    uint64_t due; /* when a sleep should have ended; 0 if that is not known */
     /* The `id` of the task that ended it, if `woken_at` is not 0. For a lock, that was its last holder. */
     uint32_t waker;
     uint64_t woken_at;

@@ -213,11 +213,12 @@ def main():
         program = Program(seed, kinds)
         build(program)
         for _ in range(asked.tries):
-            causes = ask(program)["causes"]
+            answer = ask(program)
+            causes = answer["causes"]
             if is_right := bool(causes) and is_match(causes[0], program.expected[0]) if kinds else not causes:
                 break
             got = [(c["kind"], c["function"], (c["culprit"] or {}).get("function"), c["share"]) for c in causes]
-            print(f"seed {seed}: planted {program.expected}, but got {got}", flush=True)
+            print(f"seed {seed}: planted {program.expected}, but got {got or answer}", flush=True)
         right += is_right and bool(kinds)
         quiet += is_right and not kinds
         seconds += len(kinds) == 2

@@ -5,6 +5,7 @@
 #include "planted.h"
 
 #include <string.h>
+#include <sys/prctl.h>
 
 #define SLOW_US 50000
 
@@ -78,6 +79,9 @@ TRACED void handle(const struct order *order, int length)
     cache_put();
     if (has(order, "nap"))
         nap();
+    /* The kernel may add a thread's slack to each of its sleeps. */
+    if (has(order, "oversleep") && prctl(PR_SET_TIMERSLACK, SLOW_US * 1000) == 0)
+        usleep(1);
     if (has(order, "sleep"))
         write_back();
     WORK();

@@ -11,7 +11,8 @@ enum time_use {
     USE_RUNNING, /* or anything that the trace does not tell from it */
     USE_FAULTS,
     USE_PREEMPTED,
-    USE_SLEEP, /* or a blocking system call, which no traced thread is known to have ended */
+    USE_SLEEP,     /* or a blocking system call, which no traced thread is known to have ended */
+    USE_OVERSLEPT, /* beyond the time that a sleep asked for */
     USE_LOCK,
     USE_WAIT, /* which another thread ended */
     USE_SUSPENDED,

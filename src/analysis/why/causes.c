@@ -2,7 +2,7 @@
  * Findings of one kind in one function make a *group*, whatever their paths. What the large groups leave of a
  * kind makes one more, at the deepest path that has most of it.
  *
- * Every machine interrupts, preempts and pages now and then, and a sleep may overrun. So those count only if
+ * Every machine interrupts, preempts and pages now and then, and a wait may overrun. So those count only if
  * they recur. Interrupts look like a function that ran for longer, and hit each function in proportion to its
  * time. So that counts only if it is in one place more often than that would explain.
  */
@@ -21,6 +21,7 @@
 #define LEAST_BLAMED_FRACTION 0.02
 #define LEAST_BLAMED_SHARE 0.3
 #define LEAST_RECURRENCES 3
+#define LEAST_PREEMPTIONS 6 /* by what is not traced */
 #define COMMON_CALLS 0.2
 #define CLEAR_RISE 2.5
 /* What recurs must also take this share of the subject's time, or make calls this many times as long. */
@@ -28,6 +29,7 @@
 #define NOTABLE_MULTIPLE 20
 /* A function that has most of the time cannot be told from interrupts by its place, but only by its weight.
  */
+#define MOST_OF_THE_TIME 0.5
 #define HEAVY_SHARE 0.1
 #define CHANCE 0.001
 
@@ -282,6 +284,9 @@ static bool is_beyond_chance(const struct grouping *grouping, const struct findi
                              cause->kind == CAUSE_FAULTS || cause->kind == CAUSE_QUEUE ||
                              (cause->kind == CAUSE_SLEEP && !cause->call) ||
                              (cause->kind >= CAUSE_SLEEP && cause->typical_count >= 0.5);
+    /* No record says whether a sleep overran for lack of a CPU, or because the whole machine stood still. */
+    if (cause->kind == CAUSE_OVERSLEPT)
+        return evidence->is_asked_for;
     /* Calls whose number varies anyway are a little more common in slow calls, by chance or by selection. */
     if (!evidence->is_asked_for && cause->kind <= CAUSE_MORE_CALLS && cause->typical_count >= COMMON_CALLS)
         return cause->share >= PRESENT_FRACTION ||
@@ -291,10 +296,12 @@ static bool is_beyond_chance(const struct grouping *grouping, const struct findi
     bool is_notable =
         group->ns >= NOTABLE_SHARE * evidence->total_ns ||
         group->ns >= NOTABLE_MULTIPLE * account_total(evidence->typical) * group->present_weight;
-    if (group->present < LEAST_RECURRENCES || !is_notable)
+    bool is_by_others = cause->kind == CAUSE_PREEMPTED && !cause->blame_count;
+    if (group->present < (is_by_others ? LEAST_PREEMPTIONS : LEAST_RECURRENCES) || !is_notable)
         return false;
     return cause->kind != CAUSE_SLOWER || is_in_one_place(grouping, group) ||
-           group->ns >= HEAVY_SHARE * evidence->total_ns;
+           (exposure_of(grouping, group) >= MOST_OF_THE_TIME &&
+            group->ns >= HEAVY_SHARE * evidence->total_ns);
 }
 
 static int compare_groups(const void *a, const void *b, void *groups)

@@ -50,7 +50,7 @@ struct call_comparison {
 static const enum time_use uses[CAUSE_KINDS] = {
     [CAUSE_FAULTS] = USE_FAULTS, [CAUSE_PREEMPTED] = USE_PREEMPTED, [CAUSE_SLEEP] = USE_SLEEP,
     [CAUSE_LOCK] = USE_LOCK,     [CAUSE_WAIT] = USE_WAIT,           [CAUSE_SUSPENDED] = USE_SUSPENDED,
-    [CAUSE_QUEUE] = USE_QUEUE};
+    [CAUSE_QUEUE] = USE_QUEUE,   [CAUSE_OVERSLEPT] = USE_OVERSLEPT};
 
 enum time_use use_of_cause(enum cause_kind kind)
 {

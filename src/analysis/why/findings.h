@@ -13,6 +13,7 @@ enum cause_kind {
     CAUSE_SLOWER,
     CAUSE_FAULTS,
     CAUSE_PREEMPTED,
+    CAUSE_OVERSLEPT,
     CAUSE_SLEEP,
     CAUSE_LOCK,
     CAUSE_WAIT,

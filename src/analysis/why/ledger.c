@@ -256,14 +256,12 @@ void ledger_take_wait(struct ledger *ledger, const struct wait *wait)
         move_time(ledger, USE_PREEMPTED, USE_RUNNING, preempted);
     else
         ns -= preempted;
-    /* Once it has been woken, it waits only for a CPU. */
-    double late =
-        wait->woken_at
-            ? fmin(ns_within(ledger, max_u64(max_u64(wait->woken_at, wait->held_until), begin), wait->end),
-                   ns)
-            : 0;
+    /* Once it has been woken, or its time is up, it waits only for a CPU. */
+    uint64_t ready = wait->woken_at ? max_u64(wait->woken_at, wait->held_until) : wait->due;
+    double late = ready ? fmin(ns_within(ledger, max_u64(ready, begin), wait->end), ns) : 0;
     if (late >= LATE_WAKEUP_NS && wait->kind != WAIT_JOIN && wait->kind != WAIT_CHILD) {
-        note_wait(move_time(ledger, USE_RUNNING, USE_PREEMPTED, late), late, NULL, (struct blame){0});
+        enum time_use late_use = wait->woken_at ? USE_PREEMPTED : USE_OVERSLEPT;
+        note_wait(move_time(ledger, USE_RUNNING, late_use, late), late, NULL, (struct blame){0});
         ns -= late;
     }
     note_wait(move_time(ledger, USE_RUNNING, use, ns), ns, wait->call, blame);

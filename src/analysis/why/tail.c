@@ -77,7 +77,12 @@ static bool follows_gap(const struct duration_steps *steps, size_t index)
 
 static size_t find_fence(const struct duration_steps *steps, const struct histogram *durations, double median)
 {
-    double width = pow((double)histogram_percentile(durations, 900) / median, WIDTH_POWER);
+    /* A tail with many calls reaches into the upper percentiles, so the narrowest measure of the body counts.
+     */
+    double lower = median / (double)max_u64(histogram_percentile(durations, 250), 1);
+    double upper = (double)histogram_percentile(durations, 750) / median;
+    double width = fmin(pow(fmin(lower, upper), 2 * WIDTH_POWER),
+                        pow((double)histogram_percentile(durations, 900) / median, WIDTH_POWER));
     size_t end = step_from(steps, median * fmax(LEAST_FENCE, width));
     size_t index = max_u64(step_from(steps, 2 * median), 1);
     while (index < end && !follows_gap(steps, index))

@@ -12,6 +12,8 @@
 #include <string.h>
 
 #define INTERRUPTION_NS 50000
+/* If the slow calls have no cause, those that are up to this many times shorter are taken in. */
+#define SECOND_LOOK_RATIO 8
 /* The worst calls may have much of the extra time, so no sample leaves them out. */
 #define CERTAIN_CALLS 4
 #define MOST_CERTAIN_CALLS 1000
@@ -189,13 +191,9 @@ static void explain_tail(struct why *why, const struct call_list *usual, double 
     account_deinit(&typical);
 }
 
-static void compare_with_typical(struct why *why)
+static void compare_from(struct why *why, struct tail tail, uint64_t threshold)
 {
     const struct subjects *subjects = &why->subjects;
-    struct tail tail = tail_of(&subjects->durations, why_interruption(why->trace));
-    uint64_t threshold = why->request.slower_ns
-                             ? ns_to_ticks(why->trace->timeline.rate, why->request.slower_ns)
-                             : tail.threshold;
     struct call_list slow = {0};
     struct call_list usual = {0};
     struct call_list others = {0};
@@ -232,6 +230,31 @@ static void compare_with_typical(struct why *why)
     free(slow.all.items);
     free(usual.all.items);
     free(others.all.items);
+}
+
+static void forget_comparison(struct why *why)
+{
+    why->read.all.count = 0;
+    causes_deinit(&why->causes);
+    predictors_deinit(&why->predictors);
+    why->causes = (struct causes){0};
+    why->predictors = (struct predictors){0};
+}
+
+/* A few stalls of the whole machine may tower over the calls that the program itself has made slow. */
+static void compare_with_typical(struct why *why)
+{
+    struct tail tail = tail_of(&why->subjects.durations, why_interruption(why->trace));
+    uint64_t asked = ns_to_ticks(why->trace->timeline.rate, why->request.slower_ns);
+    compare_from(why, tail, why->request.slower_ns ? asked : tail.threshold);
+    if (why->request.slower_ns || why->verdict != WHY_COMPARED || why->causes.all.count)
+        return;
+    uint64_t lower = max_u64(tail.threshold / SECOND_LOOK_RATIO,
+                             max_u64(tail.fence, tail.typical + why_interruption(why->trace)));
+    if (lower >= tail.threshold)
+        return;
+    forget_comparison(why);
+    compare_from(why, tail, lower);
 }
 
 struct sample_mean {

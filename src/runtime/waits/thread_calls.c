@@ -118,12 +118,27 @@ void waits_note_thread_end(void)
         wake_if_awaited(wait_object_at((uintptr_t)__builtin_thread_pointer(), WAKE_THREAD_EXIT, false));
 }
 
+/* For a call that has slept to its end, and whose pointer the kernel has therefore read. 0 if it is not
+ * known. */
+static uint64_t time_asked_of(const struct blocking_call *call, enum wait_call name)
+{
+    if (name == CALL_sleep || name == CALL_usleep)
+        return (unsigned)call->words[0] * (name == CALL_sleep ? NS_PER_S : NS_PER_US);
+    bool has_clock = name == CALL_clock_nanosleep;
+    if (has_clock && (call->words[1] & TIMER_ABSTIME))
+        return 0;
+    const struct timespec *time = (const struct timespec *)call->words[has_clock ? 2 : 0];
+    return (uint64_t)time->tv_sec * NS_PER_S + (uint64_t)time->tv_nsec;
+}
+
 /* Any signal that runs a handler ends these. */
 static long sleep_in(const struct blocking_call *call, enum wait_call name, enum wait_kind kind)
 {
     struct timed_wait wait;
     wait_begin(&wait, name, kind);
     int result = blocking_call_for_int(call);
+    if (result == 0 && kind == WAIT_SLEEP)
+        wait.record.object = time_asked_of(call, name);
     wait_end(&wait, result == 0 ? OUTCOME_UNWOKEN : OUTCOME_INTERRUPTED);
     return result;
 }

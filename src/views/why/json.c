@@ -26,9 +26,9 @@ static void add_path(struct json *json, const struct paths *paths, uint32_t node
 static void add_culprits(struct json *json, const struct why *why, const struct cause *cause)
 {
     static const char *const states[USE_COUNT] = {
-        [USE_RUNNING] = "running", [USE_FAULTS] = "faults", [USE_PREEMPTED] = "preempted",
-        [USE_SLEEP] = "sleep",     [USE_LOCK] = "lock",     [USE_WAIT] = "wait",
-        [USE_SUSPENDED] = "wait",  [USE_QUEUE] = "queue"};
+        [USE_RUNNING] = "running", [USE_FAULTS] = "faults",  [USE_PREEMPTED] = "preempted",
+        [USE_OVERSLEPT] = "sleep", [USE_SLEEP] = "sleep",    [USE_LOCK] = "lock",
+        [USE_WAIT] = "wait",       [USE_SUSPENDED] = "wait", [USE_QUEUE] = "queue"};
     for (const struct culprit *culprit = cause->culprits; culprit < cause->culprits + cause->culprit_count;
          culprit++) {
         json_open(json, "culprit", '{');

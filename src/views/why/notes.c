@@ -75,6 +75,13 @@ static void note_chance(struct why_notes *notes, const struct why *why)
         [CAUSE_RARE_PATH] = "common branches", [CAUSE_MORE_CALLS] = "loops that vary anyway",
         [CAUSE_SLOWER] = "interrupts",         [CAUSE_FAULTS] = "page faults",
         [CAUSE_PREEMPTED] = "preemptions",     [CAUSE_QUEUE] = "time in a queue"};
+    if (shares[CAUSE_OVERSLEPT] >= NOTABLE_SHARE) {
+        NOTE(notes,
+             "%.0f%% of the extra time went to sleeps that ended late. The trace does not show whether the "
+             "CPUs were busy or the machine stood still; 'ftrail hwlat' measures the latter.",
+             100 * shares[CAUSE_OVERSLEPT]);
+        return;
+    }
     if (all >= (why->causes.all.count ? NOTABLE_NOISE_SHARE : NOTABLE_SHARE))
         NOTE(notes,
              "%.0f%% of the extra time is too rare or too scattered to tell from any machine's noise, such "

@@ -90,6 +90,7 @@ static char *doing_of(const struct culprit *culprit)
     static const char *const words[USE_COUNT] = {[USE_RUNNING] = "",
                                                  [USE_FAULTS] = "with page faults",
                                                  [USE_PREEMPTED] = "preempted",
+                                                 [USE_OVERSLEPT] = "asleep",
                                                  [USE_SLEEP] = "asleep",
                                                  [USE_LOCK] = "waiting for a lock",
                                                  [USE_WAIT] = "waiting",

@@ -48,6 +48,7 @@ static const struct {
     [CAUSE_SLOWER] = {"slower", "ran for longer in"},
     [CAUSE_FAULTS] = {"faults", "had page faults in"},
     [CAUSE_PREEMPTED] = {"preempted", "was preempted in"},
+    [CAUSE_OVERSLEPT] = {"preempted", "woke late from a sleep in"},
     [CAUSE_SLEEP] = {"sleep", "slept in"},
     [CAUSE_LOCK] = {"lock", "waited for a lock in"},
     [CAUSE_WAIT] = {"wait", "waited for a thread in"},
