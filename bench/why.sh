@@ -30,5 +30,5 @@ section_why() {
         ./tails 100000 2>messages
     why_rows "Requests with arguments, a rare size and a lock" handle
     "$ftrail" record ./duk-plain $((100000000 / calls_a_round + 1)) >/dev/null 2>messages
-    why_rows "Duktape's allocations, of which some collect garbage" duk_heap_mem_alloc
+    why_rows "Duktape's calls of all its functions, which recurse" duk__handle_call_raw
 }

@@ -28,11 +28,33 @@ static int compare_hashes(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+static double cost_of(const struct trace *trace, const struct subject_call *call)
+{
+    return trace_seek_records(trace) + trace_density(trace) * (double)(call->end - call->start);
+}
+
+/* A recursive function's outermost calls may span the whole trace. The slow calls within them say enough. */
+static bool is_long_container(const struct trace *trace, const struct call_list *slow, size_t index)
+{
+    const struct subject_call *outer = slow->all.items[index];
+    if (is_small(trace) || outer->is_span || cost_of(trace, outer) <= allowance(trace))
+        return false;
+    for (size_t i = index + 1; i < slow->all.count; i++) {
+        const struct subject_call *inner = slow->all.items[i];
+        if (inner->task.id == outer->task.id && inner->task.coroutine == outer->task.coroutine &&
+            inner->start >= outer->start && inner->end <= outer->end)
+            return true;
+    }
+    return false;
+}
+
 void plan_slow_calls(const struct trace *trace, const struct call_list *slow, double count, size_t certain,
                      struct weighted_calls *chosen)
 {
     for (size_t i = 0; i < slow->all.count; i++)
-        ARRAY_PUSH(chosen->all, (struct weighted_call){slow->all.items[i], 1});
+        if (!is_long_container(trace, slow, i))
+            ARRAY_PUSH(chosen->all, (struct weighted_call){slow->all.items[i], 1});
+    count -= (double)(slow->all.count - chosen->all.count);
     if (chosen->all.count <= certain)
         return;
     struct weighted_call *rest = chosen->all.items + certain;
@@ -41,8 +63,7 @@ void plan_slow_calls(const struct trace *trace, const struct call_list *slow, do
     size_t taken = 0;
     for (double cost = 0;
          taken < most && (is_small(trace) || taken < LEAST_SLOW_CALLS || cost < allowance(trace)); taken++)
-        cost += trace_seek_records(trace) +
-                trace_density(trace) * (double)(rest[taken].call->end - rest[taken].call->start);
+        cost += cost_of(trace, rest[taken].call);
     for (size_t i = 0; i < taken; i++)
         rest[i].weight = (count - (double)certain) / (double)taken;
     chosen->all.count = certain + taken;
