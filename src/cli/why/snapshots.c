@@ -103,8 +103,8 @@ void snapshot_set_ask(const struct snapshot_set *set, struct why_request *reques
 
 void snapshot_set_match(struct snapshot_set *set, const struct why *why)
 {
-    for (struct why_snapshot *snapshot = set->all.items; snapshot < set->all.items + set->all.count;
-         snapshot++) {
+    for (size_t number = 0; number < set->all.count; number++) {
+        struct why_snapshot *snapshot = &set->all.items[number];
         double least = TOLERANCE * (double)snapshot->ns;
         for (size_t i = 0; i < why->read.all.count && why->own_causes; i++) {
             const struct subject_call *call = why->read.all.items[i].call;

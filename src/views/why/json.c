@@ -86,8 +86,8 @@ static void add_predictors(struct json *json, const struct predictors *predictor
 static void add_snapshots(struct json *json, const struct why_view *view)
 {
     json_open(json, "snapshots", '[');
-    for (const struct why_snapshot *snapshot = view->snapshots;
-         snapshot < view->snapshots + view->snapshot_count; snapshot++) {
+    for (size_t number = 0; number < view->snapshot_count; number++) {
+        const struct why_snapshot *snapshot = &view->snapshots[number];
         json_open(json, NULL, '{');
         json_text(json, "file", snapshot->path);
         json_number(json, "duration_ns", snapshot->ns, true);

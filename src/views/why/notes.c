@@ -95,8 +95,8 @@ static void note_untraced(struct why_notes *notes, const struct why *why)
 {
     const struct cause *running = NULL;
     const struct cause *sleep = NULL;
-    for (const struct cause *cause = why->causes.all.items + why->causes.all.count;
-         cause-- != why->causes.all.items;) {
+    for (size_t i = why->causes.all.count; i--;) {
+        const struct cause *cause = &why->causes.all.items[i];
         running = cause->kind == CAUSE_SLOWER && cause->share >= NOTABLE_SHARE ? cause : running;
         sleep = cause->kind == CAUSE_SLEEP && !cause->call && cause->share >= NOTABLE_SHARE ? cause : sleep;
     }

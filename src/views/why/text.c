@@ -118,6 +118,8 @@ static void print_culprits(const struct why *why, const struct cause *cause, str
 /* Rounding goes by the running sum, so that the percentages add up as the shares do. */
 static void print_causes(const struct why *why, struct output *output)
 {
+    if (!why->causes.all.count)
+        return;
     const struct cause *const first = why->causes.all.items;
     const struct cause *const end = first + why->causes.all.count;
     int width = 0;
@@ -143,7 +145,7 @@ static void print_causes(const struct why *why, struct output *output)
         output_format(output, "\n");
         print_culprits(why, cause, output);
     }
-    if (first != end && round(100 * sum) < 100)
+    if (round(100 * sum) < 100)
         output_format(output, "%4.0f%%  elsewhere\n", 100 - round(100 * sum));
 }
 
@@ -206,8 +208,8 @@ char *why_snapshot_summary(const struct why *why, const struct why_snapshot *sna
 
 static void print_snapshots(const struct why_view *view, struct output *output)
 {
-    for (const struct why_snapshot *snapshot = view->snapshots;
-         snapshot < view->snapshots + view->snapshot_count; snapshot++) {
+    for (size_t number = 0; number < view->snapshot_count; number++) {
+        const struct why_snapshot *snapshot = &view->snapshots[number];
         AUTO_FREE char *name = label_shorten(snapshot->subject);
         AUTO_FREE char *path = text_escape(snapshot->path);
         output_format(output, "%s: %s took %s in thread %u\n", path, name,
