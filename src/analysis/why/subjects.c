@@ -90,13 +90,6 @@ static void keep(struct subject_pass *pass, struct subject_calls *calls, struct 
     ARRAY_PUSH(calls->all, call);
 }
 
-static uint64_t mix(uint64_t word)
-{
-    word = (word ^ word >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    word = (word ^ word >> 27) * UINT64_C(0x94d049bb133111eb);
-    return word ^ word >> 31;
-}
-
 /* The call is built only if it is kept, since a subject may have a hundred million. */
 ALWAYS_INLINE void add_call(struct subject_pass *pass, const struct event *whole, uint64_t served_from,
                             const struct event *event)
@@ -104,7 +97,7 @@ ALWAYS_INLINE void add_call(struct subject_pass *pass, const struct event *whole
     struct subjects *found = &pass->found;
     uint64_t overhead = pass->keeps_overhead ? 0 : min_u64(whole->overhead, whole->duration);
     uint64_t duration = whole->duration - overhead;
-    uint64_t hash = mix(mix(whole->time) + whole->task->tid + (whole->duration << 32));
+    uint64_t hash = hash_mix(hash_mix(whole->time) + whole->task->tid + (whole->duration << 32));
     histogram_add(&found->durations, duration, 1);
     pass->total += duration;
     pass->overhead += overhead;

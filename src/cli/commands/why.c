@@ -203,7 +203,7 @@ static int read_and_answer(struct why_arguments *arguments, int argc, char **arg
     int status = reading_open(reading, argc, argv);
     if (status)
         return status;
-    if (!reading->live_name && !arguments->against)
+    if (!reading->live_name && !arguments->against && trace_has_snapshots(&reading->trace))
         snapshot_set_init(&snapshots, paths);
     const char *subject = arguments->request.subject;
     if (snapshots.all.count && subject && strcmp(subject, snapshots.all.items[0].subject) != 0)

@@ -63,6 +63,14 @@ static int compare_paths(const void *a, const void *b)
     return strverscmp(((const struct why_snapshot *)a)->path, ((const struct why_snapshot *)b)->path);
 }
 
+bool trace_has_snapshots(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->remarks.count; i++)
+        if (strstr(trace->remarks.items[i], REMARK_START))
+            return true;
+    return false;
+}
+
 void snapshot_set_init(struct snapshot_set *set, struct path_list paths)
 {
     struct input_list files;

@@ -8,6 +8,8 @@ struct snapshot_set {
     ARRAY(struct why_snapshot) all;
 };
 
+/* Whether any of its files is a snapshot. If not, there is no need to open them again for a set. */
+bool trace_has_snapshots(const struct trace *trace);
 /* It stays empty unless every file is a snapshot of a slow call, and all are of one function or span. */
 void snapshot_set_init(struct snapshot_set *set, struct path_list paths);
 void snapshot_set_deinit(struct snapshot_set *set);

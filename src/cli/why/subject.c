@@ -1,11 +1,13 @@
 #include "cli/why/subject.h"
 
+#include "base/io.h"
 #include "base/name_table.h"
+#include "base/proc/maps.h"
 #include "event/glob_syntax.h"
 #include "launch/launch.h"
 #include "probe/names.h"
 
-#include <stdio.h>
+#include <fcntl.h>
 #include <string.h>
 
 #define MODULE_MARK ":mod:"
@@ -36,14 +38,12 @@ static void list_mapped_files(struct name_table *files, const char *pid)
     AUTO_FREE char *program = string_format("/proc/%s/exe", pid);
     AUTO_FREE char *path = string_format("/proc/%s/maps", pid);
     add_file(files, program);
-    FILE *maps = files->names.count ? fopen(path, "re") : NULL;
-    for (char line[2 * PATH_MAX]; maps && fgets(line, sizeof line, maps);) {
-        line[strcspn(line, "\n")] = '\0';
-        if (strstr(line, " r-xp ") && strchr(line, '/'))
-            add_file(files, strchr(line, '/'));
-    }
-    if (maps)
-        fclose(maps);
+    AUTO_CLOSE int fd = files->names.count ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    struct proc_file maps = PROC_FILE(fd, 4096);
+    char line[PROC_MAPS_PREFIX_BYTES + PATH_MAX];
+    for (struct proc_mapping mapping; proc_next_mapping(&maps, sizeof line, line, &mapping);)
+        if (mapping.is_executable && *mapping.name == '/')
+            add_file(files, mapping.name);
 }
 
 /* The file that has the function, or an empty text. The caller frees it. */
