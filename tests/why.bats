@@ -100,6 +100,14 @@ answer() {
     lacks 'does not tell running' ftrail why handle
 }
 
+@test "a seccomp filter that kills for reading memory costs the arguments, and not the program" {
+    compile gcc system/deny_perf.c killer -DCALL=__NR_process_vm_readv -DVERDICT=SECCOMP_RET_KILL_PROCESS
+    run -0 ./killer ftrail why handle -- "$SHOP" sleep 50
+    matches "$output" "no arguments are recorded, since a seccomp filter"
+    equal "$(count handle) $(ftrail info --json | jq .exit_status)" "50 3"
+    lacks 'length=' ftrail report
+}
+
 @test "it attaches, and leaves the process running" {
     needs_ptrace
     start_program serving "$SHOP" sleep

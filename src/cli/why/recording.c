@@ -8,7 +8,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,14 +29,34 @@ static void add(struct record_arguments *arguments, const char *flag, const char
         ARRAY_PUSH(arguments->all, string_copy(value));
 }
 
-static void add_subject(struct record_arguments *arguments, const struct why_recording *recording)
+/* A command inherits this process's seccomp filter, which the runtime cannot see. So a child tries the call.
+ */
+static bool command_survives_fetching(void)
+{
+    if (prctl(PR_GET_SECCOMP) <= 0)
+        return true;
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        process_vm_readv(getpid(), NULL, 0, NULL, 0, 0);
+        _exit(0);
+    }
+    int status;
+    return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
+}
+
+static void add_subject(struct record_arguments *arguments, const struct why_recording *recording,
+                        bool may_fetch)
 {
     struct subject_plan plan;
     subject_plan_init(&plan, recording);
     AUTO_FREE char *module = plan.library ? string_format(":mod:%s", plan.library) : NULL;
     AUTO_FREE char *function = string_format("%s%s", recording->function,
                                              module && !strstr(recording->function, module) ? module : "");
-    add(arguments, "--args", function);
+    if (may_fetch)
+        add(arguments, "--args", function);
+    else
+        say("no arguments are recorded, since a seccomp filter would kill the program for reading them");
     if (recording->has_filter) {
         add(arguments, "-l", function);
     } else if (module) {
@@ -45,12 +67,12 @@ static void add_subject(struct record_arguments *arguments, const struct why_rec
         add(arguments, "--libcalls", NULL);
     if (plan.is_python)
         add(arguments, "--python", NULL);
-    if (plan.probe)
+    if (plan.probe && may_fetch)
         add(arguments, "--probe", plan.probe);
     subject_plan_deinit(&plan);
 }
 
-static _Noreturn void run_recorder(const struct why_recording *recording)
+static _Noreturn void run_recorder(const struct why_recording *recording, bool may_fetch)
 {
     struct record_arguments arguments = {0};
     add(&arguments, "record", NULL);
@@ -65,7 +87,7 @@ static _Noreturn void run_recorder(const struct why_recording *recording)
     if (!recording->has_budget)
         add(&arguments, "--budget", recording->command ? BUDGET_FOR_COMMAND : BUDGET_FOR_PROCESS);
     if (recording->function)
-        add_subject(&arguments, recording);
+        add_subject(&arguments, recording, may_fetch);
     ARRAY_APPEND(arguments.all, recording->flags.items, recording->flags.count);
     if (recording->command)
         add(&arguments, "--", NULL);
@@ -105,11 +127,12 @@ int why_record(const struct why_recording *recording)
         sigaddset(&signals, numbers[i]);
     sigprocmask(SIG_BLOCK, &signals, &earlier);
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    bool may_fetch = !recording->command || command_survives_fetching();
     pid_t child = fork();
     if (child == 0) {
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &earlier, NULL);
-        run_recorder(recording);
+        run_recorder(recording, may_fetch);
     }
     int status = child > 0 ? await_recorder(child, &signals) : 0;
     if (child < 0)
